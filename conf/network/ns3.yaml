@@ -1,0 +1,6 @@
+_target_: sagsin_cosim.network.bridge.Ns3Backend
+pcap: false
+attributes: {}
+load: []
+setup: null
+traces: {}

@@ -1,0 +1,2 @@
+_target_: sagsin_cosim.network.protocol.Transport
+name: ltp

@@ -1,0 +1,5 @@
+_target_: sagsin_cosim.network.protocol.Transport
+name: tcp
+congestion: ns3::TcpCubic
+fit: true
+reconnect_after_s: 5.0

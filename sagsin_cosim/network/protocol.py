@@ -1,0 +1,52 @@
+"""The one interface between a controller and a network back end."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from sagsin_cosim.network.records import Progress, Send, Usage
+from sagsin_cosim.world.model import World
+
+
+@dataclass(frozen=True)
+class Transport:
+    """The `transport` config group."""
+
+    name: str = "ltp"  # ltp, tcp, or the ns-3 TypeId of a user's transport
+    congestion: str = "ns3::TcpCubic"
+    fit: bool = True  # fit TCP's segment size and buffers to the path; otherwise keep ns-3's defaults
+    reconnect_after_s: float = 5.0  # TCP reconnects after a longer break
+
+
+class Network(Protocol):
+    """A running network. One thread at a time may use it; waiting for ns-3 releases the GIL."""
+
+    @property
+    def now_ns(self) -> int: ...
+
+    def send(self, send: Send) -> None:
+        """Queue a transfer. It takes effect with the next `advance`, in the order given."""
+
+    def cancel(self, transfer_id: int) -> None:
+        """End a transfer and those chained after it. The next `advance` reports them; an ended one is ignored."""
+
+    def advance(self, until_ns: int | None = None, count: int = 1) -> Progress:
+        """Run until `count` waking transfers have ended, or to `until_ns`; without it, until none is open.
+
+        Whatever else ends at that same instant is included. `advance(now_ns)` only collects.
+        """
+
+    def usage(self) -> Usage: ...
+
+    def provenance(self) -> dict[str, object]:
+        """Which simulator and which of the user's files were loaded, as JSON data."""
+
+    def close(self) -> None:
+        """Release everything. Safe to call twice, and from another thread to end a waiting `advance`."""
+
+
+class Backend(Protocol):
+    """The `network` config group."""
+
+    def start(self, world: World, transport: Transport, out_dir: Path) -> Network:
+        """Return at once: the simulator loads while the caller goes on."""

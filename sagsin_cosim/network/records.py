@@ -1,0 +1,73 @@
+"""What a controller asks of a network, and what it hears back. Time is integer nanoseconds."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+from sagsin_cosim.world.model import FOREVER_NS
+
+MAX_TRANSFER_BYTES = 10**11
+
+Nanoseconds = Annotated[int, msgspec.Meta(ge=0, lt=FOREVER_NS // 2)]
+Status = Literal["delivered", "cancelled", "failed"]
+
+
+class Send(msgspec.Struct, frozen=True, tag="send", forbid_unknown_fields=True, omit_defaults=True):
+    """One transfer. `src` computes from the latest of now, `at_ns` and `after`'s delivery, and then sends."""
+
+    id: int  # chosen by the caller; unique among open transfers
+    src: str
+    dst: str
+    size_bytes: Annotated[int, msgspec.Meta(ge=0, le=MAX_TRANSFER_BYTES)]  # 0: arrives at once, with no packet
+    at_ns: Nanoseconds = 0
+    after: int | None = None  # an open transfer; if that is not delivered, this one ends the same way, unstarted
+    compute_ns: Nanoseconds = 0
+    wakes: bool = True  # its end counts towards `advance`'s `count`
+    content: int | None = None  # transfers of the same content share one copy on their way to a multicast link
+    reliable_bytes: Annotated[int, msgspec.Meta(ge=0)] | None = None  # LTP does not resend the bytes past these
+
+
+class Outcome(msgspec.Struct):
+    """How a transfer ended. The five times add up to `end_ns - start_ns`."""
+
+    id: int
+    status: Status
+    reason: str  # empty when delivered; else cancelled, no_route, link_lost or battery_empty
+    started: bool  # False: it ended while waiting or computing, and `start_ns == end_ns`
+    start_ns: int
+    end_ns: int
+    route: list[str] = []  # the nodes that it passed
+    retransmitted_bytes: int = 0
+    wait_contact_ns: int = 0
+    transmit_ns: int = 0
+    propagation_ns: int = 0
+    recovery_ns: int = 0
+    queue_ns: int = 0
+    lost_ranges: list[tuple[int, int]] = []  # sorted [first, past the last) bytes beyond `reliable_bytes`
+
+
+class Progress(msgspec.Struct, tag="progress"):
+    """All that happened during one `advance`."""
+
+    now_ns: int
+    started: list[int]  # transfers whose sender finished computing, in order
+    outcomes: list[Outcome]  # by end time, then id
+    deaths: list[tuple[str, int]]  # nodes whose battery ran out, and when
+
+
+class LinkUse(msgspec.Struct):
+    frames: int = 0
+    sent_bytes: int = 0  # headers, resending and competing traffic included
+    busy_s: float = 0.0  # summed over its pairs and directions
+    lost_frames: int = 0
+    dropped_frames: int = 0  # by a queue
+
+
+class Usage(msgspec.Struct, tag="usage"):
+    """Totals since time 0. Each list of joules has an entry for each node, in the world's order."""
+
+    transmit_j: list[float]
+    receive_j: list[float]
+    idle_j: list[float]
+    compute_j: list[float]
+    links: dict[str, LinkUse]

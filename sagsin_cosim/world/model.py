@@ -1,0 +1,151 @@
+"""A validated world as plain data: what both network back ends and the selection policies read."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+NS_PER_S = 1_000_000_000
+FOREVER_NS = 2**62
+
+Floats = NDArray[np.float64]
+Times = NDArray[np.int64]
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    """One direction of a link over a stretch of time, as steps. Step `i` lasts until step `i + 1` starts."""
+
+    start_ns: Times  # strictly rising; the first is the window's start
+    end_ns: int  # FOREVER_NS once nothing changes any more
+    rate_bps: Floats  # 0 while there is no contact
+    delay_s: Floats  # at the step's start
+    delay_slope: Floats  # seconds of delay gained each second within the step
+    loss: Floats  # the chance of losing a frame of `Link.frame_bytes`
+
+
+class Profile(Protocol):
+    def window(self, time_ns: int) -> Window:
+        """The window that holds `time_ns`. Windows tile time from 0, and never depend on the order of calls."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Node:
+    name: str
+    index: int  # its place in `World.nodes`
+    kind: str
+    group: str  # the scenario entry that it came from
+    trains: bool
+    relays: bool  # may carry other nodes' transfers
+    stores: bool  # ends a TCP leg
+    aggregates: bool
+    compute_s: float | None
+    flop_per_s: float
+    idle_w: float
+    compute_w: float
+    battery_j: float | None
+    # Earth-centred, Earth-fixed metres, shape (times, 3), for seconds since the epoch.
+    position_m: Callable[[Floats], Floats]
+    moves: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Traffic:
+    """Competing traffic on one direction of a link."""
+
+    type: Literal["constant", "on_off", "bulk_tcp"]
+    src: str
+    dst: str
+    rate_bps: float  # while on; bulk TCP finds its own
+    start_ns: int
+    stop_ns: int
+    mean_on_ns: int
+    mean_off_ns: int
+
+
+@dataclass(frozen=True, slots=True)
+class AcousticChannel:
+    """What ns-3's UAN needs beyond the arcs' profiles. Losses to noise are in `Window.loss`."""
+
+    rate_bps: int
+    centre_hz: float
+    bandwidth_hz: float
+    source_level_db: float
+    noise_db: float  # over the whole band
+    sound_speed_mps: float
+    preamble_ns: int
+    turnaround_ns: int
+    capture_db: float  # how far a frame must stand above interference to survive
+    offered_load: float  # G, for ALOHA
+    contention_window: int  # slots, for CW
+    path_loss_db: Callable[[Floats], Floats]  # of distance in metres
+
+
+@dataclass(frozen=True, slots=True)
+class WifiChannel:
+    """What ns-3's Wi-Fi needs. It draws its own errors; `Window.loss` holds only a loss that the user gave."""
+
+    standard: Literal["80211a", "80211p"]
+    rate_bps: int | None  # one of the standard's rates, or None to adapt
+    transmit_dbm: float  # both antennas' gains included
+    noise_figure_db: float
+    loss_at_1m_db: float
+    path_loss_exponent: float
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Link:
+    name: str
+    type: str  # wired, radio, satellite, acoustic
+    arcs: list[Arc]  # two for each pair of ends: towards the hub (the later end), then back
+    shared: bool  # all pairs take turns on one medium; otherwise each pair has its own
+    half_duplex: bool  # the two directions take turns too
+    mac: Literal["scheduled", "wifi", "aloha", "cw"]
+    transport: Literal["ltp", "tcp"] | None  # None: the run's
+    frame_bytes: int  # the most that a frame carries, transport headers included
+    header_bytes: int  # the link's own, on each frame
+    loss_grows_with_length: bool  # a shorter frame is lost less often (false for a `loss` that the user gave)
+    queue_frames: int | None  # None: fitted to the TCP paths that cross it
+    queue_discipline: Literal["drop_tail", "codel", "fq_codel", "pie", "red"]
+    burst_ns: int  # the scheduler's longest grant
+    multicast: bool
+    traffic: tuple[Traffic, ...]
+    acoustic: AcousticChannel | None
+    wifi: WifiChannel | None
+    devices: Mapping[str, Any] | None  # a user's ns-3 devices: `_target_` and its arguments
+
+
+@dataclass(slots=True, eq=False)
+class Arc:
+    """One direction between two ends of a link. An arc and its reverse are in contact at the same times."""
+
+    index: int  # its place in `World.arcs`; the reverse is at `index ^ 1`, and an even one points to the hub
+    link: Link = field(repr=False)
+    src: Node
+    dst: Node
+    transmit_w: float  # drawn by `src` while it sends
+    receive_w: float  # drawn by `dst` while it receives
+    profile: Profile = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class World:
+    nodes: dict[str, Node]
+    links: dict[str, Link]
+    arcs: list[Arc]
+    server: Node
+    horizon_ns: int  # the longest that a transfer waits for a route
+    # `build_world(scenario, seed)` gives this world again, in any folder: plain JSON data with absolute paths.
+    scenario: dict[str, Any]
+    seed: int
+
+    @property
+    def clients(self) -> list[Node]:
+        return [node for node in self.nodes.values() if node.trains]
+
+    def reverse(self, arc: Arc) -> Arc:
+        return self.arcs[arc.index ^ 1]
