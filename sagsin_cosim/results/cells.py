@@ -1,0 +1,61 @@
+"""Records as CSV text: exact times, and names that no spreadsheet takes for a formula."""
+
+import csv
+import dataclasses
+import io
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+# A spreadsheet shows a cell that starts with an apostrophe as text. Guarding the guard keeps it reversible.
+_GUARDED_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+
+
+def guard_text(text: str) -> str:
+    return "'" + text if text.startswith(_GUARDED_STARTS) else text
+
+
+def unguard_text(cell: str) -> str:
+    return cell.removeprefix("'")
+
+
+def _seconds(time_ns: int | None) -> str:
+    return "" if time_ns is None else f"{time_ns // 10**9}.{time_ns % 10**9:09d}"
+
+
+def _number(value: float) -> str:
+    return "" if math.isnan(value) else repr(float(value))
+
+
+def cell(value: object) -> object:
+    """The cell for a value whose type is not known ahead."""
+    if isinstance(value, str):
+        return guard_text(value)
+    return _number(value) if isinstance(value, float) else value
+
+
+def _fields(record_type: type) -> list[dataclasses.Field[Any]]:
+    return [field for field in dataclasses.fields(record_type) if field.name != "metrics"]
+
+
+def column_names(record_type: type) -> list[str]:
+    return [f.name.removesuffix("ns") + "s" if f.name.endswith("_ns") else f.name for f in _fields(record_type)]
+
+
+def text_columns(record_type: type) -> list[str]:
+    return [f.name for f in _fields(record_type) if f.type not in (int, float, bool, int | None)]
+
+
+def record_cells(record_type: type, records: Iterable[Any]) -> Iterable[list[object]]:
+    texts = text_columns(record_type)
+    writers: list[tuple[str, Callable[[Any], object]]] = [
+        (f.name, _seconds if f.name.endswith("_ns") else guard_text if f.name in texts else cell)
+        for f in _fields(record_type)
+    ]
+    return ([write(getattr(record, name)) for name, write in writers] for record in records)
+
+
+def csv_bytes(rows: Iterable[Iterable[object]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue().encode()

@@ -1,0 +1,42 @@
+"""Writing that survives a kill, a power cut or a full disk."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from safetensors import SafetensorError
+
+from sagsin_cosim.errors import SagsinError
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Name the file in a failure to write it, which the system does not do for a full disk."""
+    try:
+        yield
+    except (OSError, SafetensorError) as error:
+        raise SagsinError(f"Cannot write {path}: {getattr(error, 'strerror', None) or error}.") from error
+
+
+def sync(path: Path) -> None:
+    with writing(path), path.open("rb") as file:
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A draft to write, which then takes the place of `path` whole, or not at all."""
+    draft = path.with_name(f".{path.name}.part")
+    with writing(path):
+        try:
+            yield draft
+            sync(draft)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def replace_bytes(path: Path, data: bytes) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(data)

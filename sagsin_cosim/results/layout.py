@@ -1,0 +1,61 @@
+"""The names and the format version of what a run's folder holds."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from sagsin_cosim.errors import InputError
+
+FORMAT = 1
+
+MARKER = "run.json"  # there from the first moment, with the format
+SUMMARY = "summary.json"  # there only once the run has finished
+CONFIG = "config.yaml"
+OVERRIDES = "overrides.json"
+ERROR = "error.txt"
+CHECKPOINT = "checkpoint.safetensors"
+JOURNAL = "journal.bin"
+MODEL = "model.safetensors"
+REPORT = "report.html"
+TRANSFERS = "transfers.csv"
+ROUNDS = "rounds.csv"
+CLIENTS = "clients.csv"
+NODES = "nodes.csv"
+LINKS = "links.csv"
+CONTACTS = "contacts.csv"
+TRACKS = "tracks.csv"
+TRACES = "traces"
+
+GROWING = (TRANSFERS, ROUNDS, JOURNAL)
+FINAL = (SUMMARY, REPORT, MODEL, CLIENTS, NODES, LINKS, CONTACTS, TRACKS)
+
+
+def is_run(path: Path) -> bool:
+    return (path / MARKER).is_file()
+
+
+def is_finished(path: Path) -> bool:
+    return is_run(path) and (path / SUMMARY).is_file()
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise InputError(f"{path} is damaged: {error}") from error
+
+
+def check_format(path: Path) -> None:
+    if not is_run(path):
+        raise InputError(f"{path} is not a run's folder: it has no {MARKER}.")
+    if (found := read_json(path / MARKER).get("format")) != FORMAT:
+        raise InputError(f"{path} has format {found}, and this version of sagsin-cosim reads format {FORMAT}.")
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    try:
+        return yaml.load((path / CONFIG).read_bytes(), yaml.CSafeLoader)
+    except yaml.YAMLError as error:
+        raise InputError(f"{path / CONFIG} is damaged: {error}") from error

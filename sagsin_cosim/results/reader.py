@@ -1,0 +1,91 @@
+"""A run's folder read back, finished or not."""
+
+import io
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from sagsin_cosim.errors import InputError
+from sagsin_cosim.results import layout, records
+from sagsin_cosim.results.cells import column_names, text_columns, unguard_text
+
+
+class RunData:
+    """Each table is a DataFrame, read on first use, and empty if the run has not written it yet."""
+
+    def __init__(self, path: str | Path, summary: dict[str, Any] | None = None) -> None:
+        self.path = Path(path)
+        layout.check_format(self.path)
+        if summary is None and layout.is_finished(self.path):
+            summary = layout.read_json(self.path / layout.SUMMARY)
+        self.summary: dict[str, Any] = summary or {}  # empty until the run has finished
+
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        return layout.read_config(self.path)
+
+    @cached_property
+    def transfers(self) -> pd.DataFrame:
+        return self._table(layout.TRANSFERS, records.TransferRecord)
+
+    @cached_property
+    def rounds(self) -> pd.DataFrame:
+        return self._table(layout.ROUNDS, records.RoundRecord)
+
+    @cached_property
+    def clients(self) -> pd.DataFrame:
+        return self._table(layout.CLIENTS, records.ClientRecord)
+
+    @cached_property
+    def nodes(self) -> pd.DataFrame:
+        return self._table(layout.NODES, records.NodeRecord)
+
+    @cached_property
+    def links(self) -> pd.DataFrame:
+        return self._table(layout.LINKS, records.LinkRecord)
+
+    @cached_property
+    def contacts(self) -> pd.DataFrame:
+        return self._table(layout.CONTACTS, records.ContactRecord)
+
+    @cached_property
+    def tracks(self) -> pd.DataFrame:
+        return self._table(layout.TRACKS, records.TrackRecord)
+
+    @cached_property
+    def traces(self) -> dict[str, pd.DataFrame]:
+        paths = sorted((self.path / layout.TRACES).glob("*.csv"))
+        return {path.stem: _read_csv(path, ["time_s", "source", "value"], ["source"]) for path in paths}
+
+    @property
+    def metric_columns(self) -> list[str]:
+        """The columns of `rounds` that this run's algorithm added."""
+        return [name for name in self.rounds if name not in column_names(records.RoundRecord)]
+
+    def _table(self, name: str, record_type: type) -> pd.DataFrame:
+        return _read_csv(self.path / name, column_names(record_type), text_columns(record_type))
+
+
+def _read_csv(path: Path, columns: list[str], texts: list[str]) -> pd.DataFrame:
+    data = path.read_bytes() if path.exists() else b""
+    whole_lines = data[: data.rfind(b"\n") + 1]  # a kill can cut the last line short
+    try:
+        table = pd.read_csv(
+            io.BytesIO(whole_lines or ",".join(columns).encode()),
+            dtype=dict.fromkeys(texts, str),
+            keep_default_na=False,  # a node may be called NA
+            na_values=[""],
+            float_precision="round_trip",
+        )
+    except ValueError as error:
+        raise InputError(f"{path} is damaged: {error}") from error
+    if missing := [name for name in columns if name not in table]:
+        raise InputError(f"{path} is damaged: it has no column {missing[0]}.")
+    if table.empty:
+        return table.astype({name: float for name in table if name not in texts})
+    for name in texts:
+        codes, values = table[name].fillna("").factorize()
+        table[name] = values.map(unguard_text).take(codes)
+    return table

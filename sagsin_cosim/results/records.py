@@ -1,0 +1,138 @@
+"""The rows of a run's tables. A field named `*_ns` becomes the column `*_s`, exact to the nanosecond."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+# Towards the clients, towards the server, or neither (a row of a sends file).
+Direction = Literal["down", "up", ""]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TransferRecord:
+    """A row of transfers.csv. The five times from `wait_contact_ns` on add up to `end_ns - start_ns`."""
+
+    round: int  # the global update that was under way when it was asked for, from 1; 0 without learning
+    src: str
+    dst: str
+    bytes: int
+    start_ns: int
+    end_ns: int
+    status: str
+    retransmitted_bytes: int
+    wait_contact_ns: int
+    transmit_ns: int
+    propagation_ns: int
+    recovery_ns: int
+    queue_ns: int
+    direction: Direction
+    compute_ns: int  # what the sender had to compute before `start_ns`
+    started: bool  # False: it ended while its sender waited or computed
+    lost_bytes: int  # never resent, in a loss-tolerant upload
+    reason: str
+    route: str  # the nodes that it passed, joined by " > "
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RoundRecord:
+    """A row of rounds.csv. Time and epsilon count from the start of the run; the rest is this round's alone."""
+
+    round: int  # from 1
+    time_ns: int
+    selected: int
+    aggregated: int
+    staleness_mean: float
+    accuracy: float  # NaN when not measured
+    loss: float
+    bytes_up: int
+    bytes_down: int
+    energy_j: float
+    epsilon_max: float  # inf without a guarantee
+    wall_s: float
+    # Further columns, which the reports plot too. Every round has the same keys, with NaN when not measured.
+    metrics: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ClientRecord:
+    """A row of clients.csv."""
+
+    name: str
+    kind: str
+    samples: int
+    uploads: int
+    aggregated: int
+    energy_j: float
+    transmit_j: float
+    receive_j: float
+    idle_j: float
+    compute_j: float
+    epsilon: float = math.inf
+    noise_multiplier: float = 0.0
+    noised_steps: int = 0
+    nominal_epsilon: float = math.nan  # what a mechanism without a guarantee was set to
+    died_ns: int | None = None  # when its battery ran out
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class NodeRecord:
+    """A row of nodes.csv: every node, relays included, where it was at time 0."""
+
+    name: str
+    kind: str
+    group: str
+    role: Literal["server", "client", "relay"]
+    lat_deg: float
+    lon_deg: float
+    energy_j: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LinkRecord:
+    """A row of links.csv."""
+
+    name: str
+    type: str
+    channels: int  # how many frames it can carry at once
+    frames: int
+    sent_bytes: int
+    busy_s: float  # summed over its channels
+    lost_frames: int
+    dropped_frames: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ContactRecord:
+    """A row of contacts.csv: a stretch of time in which a node had at least one link up."""
+
+    node: str
+    start_ns: int
+    end_ns: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TrackRecord:
+    """A row of tracks.csv: a point of a moving node's ground track."""
+
+    node: str
+    time_s: float
+    lat_deg: float
+    lon_deg: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Summary:
+    """summary.json, to which the writer adds `format` and `versions`. Numbers that are not finite become null."""
+
+    stop_reason: str  # rounds, max_time_s, target_accuracy, diverged, ...
+    rounds: int
+    final_accuracy: float | None
+    time_s: float
+    wall_s: float
+    bytes_up: int
+    bytes_down: int
+    energy_j: float
+    epsilon_max: float | None = None
+    network: dict[str, Any] = field(default_factory=dict)  # `Network.provenance()`
+    warnings: list[str] = field(default_factory=list)  # sentences for the closing summary and the report
+    details: dict[str, Any] = field(default_factory=dict)  # further JSON data, such as device and threads
