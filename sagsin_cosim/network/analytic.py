@@ -1,0 +1,129 @@
+"""The closed-form back end: size ÷ rate + delay on each leg, within contacts, with no loss and no sharing."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sagsin_cosim.network.carrier import LegReport, Load, RadioUse
+from sagsin_cosim.network.dispatcher import Dispatcher
+from sagsin_cosim.network.energy import Integral
+from sagsin_cosim.network.protocol import Network, Transport
+from sagsin_cosim.network.records import LinkUse
+from sagsin_cosim.network.timers import Timer, Timers
+from sagsin_cosim.world.model import FOREVER_NS, NS_PER_S, Node, World
+from sagsin_cosim.world.timeline import path_delay_ns, state_at
+
+
+@dataclass(slots=True)
+class _Flow:
+    load: Load
+    bits_left: float  # after the present stretch
+    transmit_ns: int = 0  # before the present stretch
+    sending_since_ns: int | None = None
+    draws: list[tuple[Integral, float]] = field(default_factory=list)
+    timer: Timer | None = None
+
+
+class ClosedFormCarrier:
+    def __init__(self, world: World) -> None:
+        self.now_ns = 0
+        self._timers = Timers()
+        self._flows: dict[int, _Flow] = {}
+        self._reports: list[LegReport] = []
+        self._radio: dict[Node, list[Integral]] = defaultdict(lambda: [Integral() for _ in RadioUse._fields])
+        self._links = {name: (Integral(), Integral()) for name in world.links}  # bytes, busy seconds
+
+    def start(self, loads: Sequence[Load]) -> None:
+        for load in loads:
+            self._flows[load.id] = _Flow(load, 8.0 * load.size_bytes)
+            self.resume(load)
+
+    def resume(self, load: Load) -> None:
+        """Send for one unbroken stretch: until the bytes or the contact run out."""
+        flow, arcs, time_ns = self._flows[load.id], load.leg.arcs, self.now_ns
+        if not flow.bits_left:
+            return
+        bits_before, air_s = flow.bits_left, [0.0] * len(arcs)
+        while flow.bits_left:
+            states = [state_at(arc, time_ns) for arc in arcs]
+            rate_bps, until_ns = min(state.rate_bps for state in states), min(state.until_ns for state in states)
+            if not rate_bps:
+                break
+            needed_ns = round(flow.bits_left / rate_bps * NS_PER_S)
+            bits = flow.bits_left if time_ns + needed_ns <= until_ns else rate_bps * (until_ns - time_ns) / NS_PER_S
+            air_s = [seconds + bits / state.rate_bps for seconds, state in zip(air_s, states, strict=True)]
+            flow.bits_left -= bits
+            time_ns = min(time_ns + needed_ns, until_ns)
+        stretch_s = max(time_ns - self.now_ns, 1) / NS_PER_S
+        for arc, seconds in zip(arcs, air_s, strict=True):
+            duty, sender, receiver = seconds / stretch_s, self._radio[arc.src], self._radio[arc.dst]
+            flow.draws += zip(sender[:2], (duty, duty * arc.transmit_w), strict=True)
+            flow.draws += zip(receiver[2:], (duty, duty * arc.receive_w), strict=True)
+            bytes_per_s = (bits_before - flow.bits_left) / 8 / stretch_s
+            flow.draws += zip(self._links[arc.link.name], (bytes_per_s, duty), strict=True)
+        for integral, rate in flow.draws:
+            integral.change(self.now_ns, rate, +1)
+        flow.sending_since_ns = self.now_ns
+        flow.timer = self._timers.set(time_ns, lambda: self._end_stretch(flow))
+
+    def _end_stretch(self, flow: _Flow) -> None:
+        self._stop_sending(flow)
+        if not flow.bits_left:
+            arrival_ns = self.now_ns + path_delay_ns(flow.load.leg.arcs, max(0, self.now_ns - 1))
+            flow.timer = self._timers.set(arrival_ns, lambda: self._reports.append(self._report(flow.load, True)))
+
+    def _stop_sending(self, flow: _Flow) -> None:
+        if flow.sending_since_ns is not None:
+            flow.transmit_ns += self.now_ns - flow.sending_since_ns
+            flow.sending_since_ns = None
+            while flow.draws:
+                integral, rate = flow.draws.pop()
+                integral.change(self.now_ns, rate, -1)
+
+    def _report(self, load: Load, delivered: bool) -> LegReport:
+        flow = self._flows.pop(load.id)
+        self._stop_sending(flow)
+        self._timers.cancel(flow.timer)
+        return LegReport(load.id, delivered, flow.transmit_ns)
+
+    def abort(self, load: Load) -> LegReport:
+        return self._report(load, False)
+
+    def remaining_bytes(self, load: Load) -> int:
+        return round(self._flows[load.id].bits_left / 8)
+
+    def run(self, until_ns: int) -> list[LegReport]:
+        self._reports = []
+        while not self._reports and self._timers.next_ns <= min(until_ns, FOREVER_NS - 1):
+            self.now_ns = self._timers.next_ns
+            self._timers.run_due(self.now_ns)
+        if not self._reports:
+            self.now_ns = until_ns
+        return self._reports
+
+    def silence(self, node: Node) -> None:
+        """Nothing runs here but loads, and the dispatcher aborts those."""
+
+    def radio_use(self, node: Node) -> RadioUse:
+        return RadioUse(*(integral.at(self.now_ns) for integral in self._radio.get(node, ())))
+
+    def link_use(self) -> dict[str, LinkUse]:
+        return {
+            name: LinkUse(sent_bytes=round(sent.at(self.now_ns)), busy_s=busy.at(self.now_ns))
+            for name, (sent, busy) in self._links.items()
+        }
+
+
+class AnalyticNetwork(Dispatcher):
+    def provenance(self) -> dict[str, object]:
+        return {"backend": "analytic"}
+
+    def close(self) -> None:
+        """It holds no process or file."""
+
+
+@dataclass(frozen=True)
+class AnalyticBackend:
+    def start(self, world: World, transport: Transport, out_dir: Path) -> Network:
+        return AnalyticNetwork(world, transport.name, ClosedFormCarrier(world))

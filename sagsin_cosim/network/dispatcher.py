@@ -1,0 +1,270 @@
+"""Takes each transfer from leg to leg. Both back ends run this, each on its own carrier."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+
+from sagsin_cosim.errors import InputError, SimulatorError, nearest_hint
+from sagsin_cosim.network.carrier import Carrier, LegReport, Load
+from sagsin_cosim.network.energy import EnergyLedger
+from sagsin_cosim.network.records import Outcome, Progress, Send, Status, Usage
+from sagsin_cosim.network.timers import Timers
+from sagsin_cosim.network.transfer import Shipment, Transfer
+from sagsin_cosim.world.model import FOREVER_NS, Node, World
+from sagsin_cosim.world.routing import Leg, Route, Router
+from sagsin_cosim.world.timeline import contact_at, path_delay_ns
+
+
+def check_ends(world: World, send: Send) -> None:
+    for name in send.src, send.dst:
+        if name not in world.nodes:
+            raise InputError(f"The scenario has no node '{name}'. {nearest_hint(name, world.nodes)}")
+
+
+def _nodes_of(leg: Leg) -> list[Node]:
+    return [leg.src, *(arc.dst for arc in leg.arcs)]
+
+
+class Dispatcher:
+    def __init__(self, world: World, transport: str, carrier: Carrier) -> None:
+        self._world = world
+        self._carrier = carrier
+        self._router = Router(world, transport)
+        self._timers = Timers()
+        self._energy = EnergyLedger(world, carrier, self._timers, self._bury)
+        self._transfers: dict[int, Transfer] = {}
+        self._shipments: dict[int, Shipment] = {}
+        self._load_ids = itertools.count(1)
+        # Gathered over one instant, so that copies of one content can travel together.
+        self._unrouted: list[Transfer] = []
+        self._opening: list[Shipment] = []
+        self._progress = Progress(0, [], [], [])
+        self._woken = 0
+
+    @property
+    def now_ns(self) -> int:
+        return self._carrier.now_ns
+
+    def send(self, send: Send) -> None:
+        check_ends(self._world, send)
+        if send.id in self._transfers:
+            raise InputError(f"Transfer {send.id} is already open.")
+        if send.after is not None and send.after not in self._transfers:
+            raise InputError(f"Transfer {send.id} is chained after {send.after}, which is not open.")
+        transfer = Transfer(send, self._world.nodes[send.src], Outcome(send.id, "failed", "", False, 0, 0))
+        self._transfers[send.id] = transfer
+        if send.after is None:
+            self._release(transfer)
+        else:
+            self._transfers[send.after].followers.append(transfer)
+
+    def cancel(self, transfer_id: int) -> None:
+        if transfer := self._transfers.get(transfer_id):
+            self._end(transfer, "cancelled", "cancelled")
+
+    def advance(self, until_ns: int | None = None, count: int = 1) -> Progress:
+        while True:
+            self._settle()
+            over = not self._transfers if until_ns is None else self.now_ns >= until_ns
+            if over or self._woken >= count:
+                break
+            stop_ns = min(self._timers.next_ns, FOREVER_NS if until_ns is None else until_ns)
+            for report in self._carrier.run(stop_ns):
+                self._leg_ended(self._shipments[report.load_id], report)
+            if self.now_ns >= FOREVER_NS:
+                raise SimulatorError(f"No event is left that could end transfers {list(self._transfers)[:10]}.")
+        progress, self._progress, self._woken = self._progress, Progress(0, [], [], []), 0
+        progress.now_ns = self.now_ns
+        progress.outcomes.sort(key=lambda outcome: (outcome.end_ns, outcome.id))
+        return progress
+
+    def usage(self) -> Usage:
+        by_node = [self._energy.joules(node) for node in self._world.nodes.values()]
+        transmit_j, receive_j, idle_j, compute_j = map(list, zip(*by_node, strict=True))
+        return Usage(transmit_j, receive_j, idle_j, compute_j, self._carrier.link_use())
+
+    def _settle(self) -> None:
+        """Do all that is due at this instant."""
+        now_ns = self.now_ns
+        while self._unrouted or self._timers.next_ns <= now_ns:
+            self._timers.run_due(now_ns)
+            unrouted, self._unrouted = self._unrouted, []
+            shared: dict[Hashable, Shipment] = {}
+            for transfer in unrouted:
+                if self._is_open(transfer):
+                    self._route(transfer, shared)
+        groups: dict[Hashable, list[Load]] = defaultdict(list)
+        for shipment in self._opening:
+            if shipment.load.id in self._shipments:
+                shipment.carried = True
+                self._energy.communicating(_nodes_of(shipment.load.leg), +1)
+                groups[self._multicast_group(shipment)].append(shipment.load)
+        self._opening = []
+        for loads in groups.values():
+            self._carrier.start(loads)
+
+    def _is_open(self, transfer: Transfer) -> bool:
+        return self._transfers.get(transfer.send.id) is transfer
+
+    # A transfer before its first leg
+
+    def _release(self, transfer: Transfer) -> None:
+        transfer.timer = self._timers.set(max(self.now_ns, transfer.send.at_ns), lambda: self._compute(transfer))
+
+    def _compute(self, transfer: Transfer) -> None:
+        if transfer.holder in self._energy.dead:
+            self._end(transfer, "failed", "battery_empty")
+        elif transfer.send.compute_ns:
+            self._set_computing(transfer, True)
+            transfer.timer = self._timers.set(self.now_ns + transfer.send.compute_ns, lambda: self._start(transfer))
+        else:
+            self._start(transfer)
+
+    def _set_computing(self, transfer: Transfer, computing: bool) -> None:
+        if transfer.computing != computing:
+            transfer.computing = computing
+            self._energy.computing(transfer.holder, +1 if computing else -1)
+
+    def _start(self, transfer: Transfer) -> None:
+        self._set_computing(transfer, False)
+        transfer.outcome.started, transfer.outcome.start_ns = True, self.now_ns
+        transfer.outcome.route = [transfer.send.src]
+        self._progress.started.append(transfer.send.id)
+        self._unrouted.append(transfer)
+
+    # Legs
+
+    def _plan(self, transfer: Transfer, unfinished: tuple[Leg, int] | None = None) -> Route | None:
+        return self._router.plan(
+            transfer.holder.name, transfer.send.dst, transfer.size_bytes, self.now_ns, self._energy.dead, unfinished
+        )
+
+    def _route(self, transfer: Transfer, shared: dict[Hashable, Shipment]) -> None:
+        send, size_bytes = transfer.send, transfer.size_bytes
+        if transfer.holder in self._energy.dead or self._world.nodes[send.dst] in self._energy.dead:
+            return self._end(transfer, "failed", "battery_empty")
+        if transfer.holder.name == send.dst or not size_bytes:
+            return self._end(transfer, "delivered", "")
+        route = self._plan(transfer)
+        if route is None:
+            return self._end(transfer, "failed", "no_route")
+        leg = route.legs[0]
+        multicast = any(arc.link.multicast for later in route.legs for arc in later.arcs)
+        key = (send.content, size_bytes, leg.arcs) if multicast and self._is_shareable(transfer) else transfer
+        if key not in shared:
+            # A receiver must hear of a transfer to know that it ended, so the first byte is always reliable.
+            reliable_bytes = size_bytes if send.reliable_bytes is None else min(max(send.reliable_bytes, 1), size_bytes)
+            load = Load(next(self._load_ids), leg, size_bytes, reliable_bytes)
+            shared[key] = self._shipments[load.id] = Shipment(load, [], self.now_ns, [(self.now_ns, FOREVER_NS)])
+            self._when(shared[key], leg.opens_ns, lambda shipment: self._open(shipment, leg))
+        transfer.shipment = shared[key]
+        shared[key].riders.append(transfer)
+        return None
+
+    @staticmethod
+    def _is_shareable(transfer: Transfer) -> bool:
+        return transfer.send.content is not None and transfer.send.reliable_bytes is None
+
+    def _multicast_group(self, shipment: Shipment) -> Hashable:
+        load, rider = shipment.load, shipment.riders[0]
+        arc = load.leg.arcs[0]
+        from_hub = arc.link.multicast and arc.link.shared and arc.index % 2
+        if from_hub and load.leg.transport == "ltp" and self._is_shareable(rider):
+            return rider.send.content, load.size_bytes, arc.link
+        return load
+
+    def _when(self, shipment: Shipment, time_ns: int, action: Callable[[Shipment], None]) -> None:
+        shipment.timer = self._timers.set(time_ns, lambda: action(shipment))
+
+    def _open(self, shipment: Shipment, leg: Leg) -> None:
+        shipment.unpause(self.now_ns)
+        former, shipment.load.leg = shipment.load.leg, leg
+        if any(node in self._energy.dead for node in _nodes_of(leg)):
+            shipment.load.leg = former
+            return self._turn_back(shipment)
+        if shipment.carried:
+            self._energy.communicating(_nodes_of(former), -1)
+            self._energy.communicating(_nodes_of(leg), +1)
+            self._carrier.resume(shipment.load)
+        else:
+            self._opening.append(shipment)
+        return self._watch_contact(shipment)
+
+    def _watch_contact(self, shipment: Shipment) -> None:
+        leg, now_ns = shipment.load.leg, self.now_ns
+        in_contact, until_ns = zip(*(contact_at(arc, now_ns) for arc in leg.arcs), strict=True)
+        if all(in_contact):
+            return self._when(shipment, min(until_ns), self._watch_contact)
+        shipment.pause(now_ns)
+        route = self._plan(shipment.riders[0], (leg, self._carrier.remaining_bytes(shipment.load)))
+        if route and route.legs[0].continues(leg):
+            return self._when(shipment, route.legs[0].opens_ns, lambda paused: self._open(paused, route.legs[0]))
+        # The frames still in flight may be its last.
+        return self._when(shipment, now_ns + path_delay_ns(leg.arcs, max(0, now_ns - 1)) + 1, self._turn_back)
+
+    def _turn_back(self, shipment: Shipment) -> None:
+        """Give up the leg, and route its riders afresh from where they are."""
+        self._close(shipment, self._abort(shipment))
+        self._unrouted += shipment.riders
+
+    def _abort(self, shipment: Shipment) -> LegReport:
+        return self._carrier.abort(shipment.load) if shipment.carried else LegReport(shipment.load.id, False)
+
+    def _close(self, shipment: Shipment, report: LegReport) -> None:
+        del self._shipments[shipment.load.id]
+        self._timers.cancel(shipment.timer)
+        if shipment.carried:
+            self._energy.communicating(_nodes_of(shipment.load.leg), -1)
+        for rider in shipment.riders:
+            shipment.charge(rider.outcome, report, self.now_ns)
+            rider.shipment = None
+
+    def _leg_ended(self, shipment: Shipment, report: LegReport) -> None:
+        self._close(shipment, report)
+        for rider in shipment.riders:
+            if report.delivered:
+                rider.holder = shipment.load.leg.dst
+                self._unrouted.append(rider)
+            else:
+                self._end(rider, "failed", "link_lost")
+
+    # Endings
+
+    def _end(self, transfer: Transfer, status: Status, reason: str) -> None:
+        ending = [transfer]
+        for each in ending:
+            if not self._is_open(each):
+                continue
+            self._finish(each, status, reason)
+            if status != "delivered":
+                ending += each.followers
+                continue
+            for follower in filter(self._is_open, each.followers):
+                self._release(follower)
+
+    def _finish(self, transfer: Transfer, status: Status, reason: str) -> None:
+        del self._transfers[transfer.send.id]
+        self._timers.cancel(transfer.timer)
+        self._set_computing(transfer, False)
+        outcome, shipment = transfer.outcome, transfer.shipment
+        if shipment and len(shipment.riders) > 1:
+            shipment.riders.remove(transfer)
+            shipment.charge(outcome, LegReport(shipment.load.id, False), self.now_ns)
+        elif shipment:
+            self._close(shipment, self._abort(shipment))
+        outcome.status, outcome.reason, outcome.end_ns = status, reason, self.now_ns
+        if not outcome.started:
+            outcome.start_ns = outcome.end_ns
+        self._progress.outcomes.append(outcome)
+        self._woken += transfer.send.wakes
+
+    def _bury(self, node: Node) -> None:
+        self._progress.deaths.append((node.name, self.now_ns))
+        self._carrier.silence(node)
+        for transfer in list(self._transfers.values()):
+            under_way = transfer.outcome.started or transfer.computing
+            if under_way and node.name in (transfer.holder.name, transfer.send.dst):
+                self._end(transfer, "failed", "battery_empty")
+        for shipment in list(self._shipments.values()):
+            if node in _nodes_of(shipment.load.leg):
+                self._turn_back(shipment)

@@ -1,0 +1,67 @@
+"""Questions about an arc's profile: its state at an instant, and its contacts."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from sagsin_cosim.world.model import NS_PER_S, Arc, Window
+
+
+class ArcState(NamedTuple):
+    rate_bps: float  # 0 while there is no contact
+    delay_s: float
+    loss: float
+    until_ns: int  # the rate and loss hold until then
+
+
+def step_index(window: Window, time_ns: int) -> int:
+    return int(window.start_ns.searchsorted(time_ns, "right")) - 1
+
+
+def step_end_ns(window: Window, step: int) -> int:
+    return window.start_ns.item(step + 1) if step + 1 < len(window.start_ns) else window.end_ns
+
+
+def state_at(arc: Arc, time_ns: int) -> ArcState:
+    window = arc.profile.window(time_ns)
+    step = step_index(window, time_ns)
+    into_step_s = (time_ns - window.start_ns.item(step)) / NS_PER_S
+    return ArcState(
+        window.rate_bps.item(step),
+        window.delay_s.item(step) + window.delay_slope.item(step) * into_step_s,
+        window.loss.item(step),
+        step_end_ns(window, step),
+    )
+
+
+def path_delay_ns(arcs: Iterable[Arc], time_ns: int) -> int:
+    return round(sum(state_at(arc, time_ns).delay_s for arc in arcs) * NS_PER_S)
+
+
+def contact_at(arc: Arc, time_ns: int) -> tuple[bool, int]:
+    """Whether the arc is in contact, and a time until which that holds: the next change, or the window's end."""
+    window = arc.profile.window(time_ns)
+    step = step_index(window, time_ns)
+    if step + 1 == len(window.start_ns):
+        return window.rate_bps.item(step) > 0, window.end_ns
+    up = window.rate_bps[step:] > 0
+    change = int((up != up[0]).argmax())
+    return bool(up[0]), window.start_ns.item(step + change) if change else window.end_ns
+
+
+def contacts(arc: Arc, from_ns: int, to_ns: int) -> list[tuple[int, int]]:
+    """The arc's contacts, cut to the stretch from `from_ns` to `to_ns`."""
+    found: list[tuple[int, int]] = []
+    time_ns = from_ns
+    while time_ns < to_ns:
+        window = arc.profile.window(time_ns)
+        bounds_ns = np.append(window.start_ns, window.end_ns).clip(time_ns, to_ns)
+        edges = np.flatnonzero(np.diff(window.rate_bps > 0, prepend=False, append=False))
+        for rise_ns, set_ns in bounds_ns[edges].reshape(-1, 2).tolist():
+            if found and found[-1][1] == rise_ns:
+                found[-1] = (found[-1][0], set_ns)
+            elif rise_ns < set_ns:
+                found.append((rise_ns, set_ns))
+        time_ns = window.end_ns
+    return found
