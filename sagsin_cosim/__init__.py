@@ -1,0 +1,19 @@
+"""Federated learning over space, air, ground and sea networks, packet by packet in ns-3."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sagsin_cosim.config import load_config
+    from sagsin_cosim.runner import run
+
+__all__ = ["load_config", "run"]
+
+# Loaded on first use, so that the simulator process and `sagsin-net` pay for neither Hydra nor torch.
+_HOMES = {"load_config": "config", "run": "runner"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

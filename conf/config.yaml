@@ -1,0 +1,29 @@
+defaults:
+  - _self_
+  - scenario: sagsin
+  - network: ns3
+  - transport: ltp
+  - federation: sync
+  - selection: random
+  - algorithm: fedavg
+  - privacy: none
+  - codec: none
+  - downlink_codec: none
+  - data: mnist5k
+  - partition: iid
+  - model: mlp
+  - experiment: null
+
+# A run stops at the first of these three that it reaches.
+rounds: 10
+max_time_s: null
+target_accuracy: null
+
+seed: 0
+device: cpu
+resume: null  # the folder of a broken run
+
+train:
+  epochs: 5
+  batch_size: 10
+  lr: 0.1

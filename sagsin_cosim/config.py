@@ -1,0 +1,168 @@
+"""Composes a config, and checks and builds its groups. Nothing here imports torch."""
+
+import functools
+import inspect
+import pkgutil
+import sys
+import typing
+from collections.abc import Callable, Iterable, Mapping
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from hydra import compose, initialize_config_module
+from hydra.core.global_hydra import GlobalHydra
+from hydra.errors import HydraException, MissingConfigException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from sagsin_cosim.errors import InputError, nearest_hint
+
+CONF_MODULE = "sagsin_cosim.conf"
+
+
+def load_config(overrides: Iterable[str] = (), name: str = "config") -> DictConfig:
+    """The config that `sagsin` would run with these command-line overrides."""
+    if isinstance(overrides, str):
+        raise InputError(f"load_config takes a list of overrides, such as {overrides.split()}, not one string.")
+    # The caller may be a Hydra application itself, and Hydra allows one search path at a time.
+    outer = GlobalHydra.instance().hydra
+    GlobalHydra.instance().clear()
+    try:
+        with initialize_config_module(CONF_MODULE, version_base="1.3"):
+            try:
+                return compose(name, list(overrides))
+            except (HydraException, OmegaConfBaseException) as error:
+                raise InputError(explain(error, name)) from error
+    finally:
+        GlobalHydra.instance().hydra = outer
+
+
+def explain(error: Exception, name: str = "config") -> str:
+    """Hydra's complaint about an override, with the nearest choice for a typo."""
+    if isinstance(error, MissingConfigException) and error.missing_cfg_file and error.options:
+        group, _, choice = error.missing_cfg_file.rpartition("/")
+        return f"{group}: unknown choice '{choice}'. {nearest_hint(choice, error.options)}"
+    text = str(error)
+    if text.startswith("Could not override '"):
+        key = text.split("'")[1]
+        return f"Unknown key '{key}'. {nearest_hint(key, _known_keys(name))}\n{text.partition(chr(10))[2]}".strip()
+    return text
+
+
+def plain(cfg: Any) -> Any:
+    """A config or a part of one as dicts and lists, with its interpolations resolved."""
+    try:
+        return OmegaConf.to_container(cfg, resolve=True, throw_on_missing=True) if OmegaConf.is_config(cfg) else cfg
+    except OmegaConfBaseException as error:
+        raise InputError(f"{error.full_key}: {str(error).splitlines()[0]}") from error
+
+
+def build(group: str, node: Any, *, nested: bool = True) -> Any:
+    """The object that a group's `_target_` names, made from the group's checked keys."""
+    return _call(group, prepare(group, node, nested=nested))
+
+
+def prepare(group: str, node: Any, *, nested: bool = True) -> functools.partial[Any]:
+    """Like `build`, but not yet called. Without `nested`, inner `_target_`s stay plain data."""
+    node = plain(node)
+    if not isinstance(node, Mapping) or not isinstance(node.get("_target_"), str):
+        raise InputError(f"{group}: expected a choice such as {group}=NAME, or keys with a _target_; got {node!r}.")
+    target = locate(f"{group}._target_", node["_target_"])
+    values = {key: value for key, value in node.items() if key != "_target_"}
+    if not node["_target_"].startswith("sagsin_cosim.") and not _takes_any_key(target):
+        # Replacing only `_target_` leaves the keys of the built-in choice behind, at their defaults.
+        taken = inspect.signature(target).parameters
+        values = {key: value for key, value in values.items() if key in taken or not _is_default(group, key, value)}
+    return functools.partial(target, **_arguments(group, target, values, nested))
+
+
+def fill(group: str, target: Callable[..., Any], values: Any) -> Any:
+    """`target` called with checked `values`, for a part of the config that has no `_target_`."""
+    values = plain(values)
+    if not isinstance(values, Mapping):
+        raise InputError(f"{group}: expected keys and values, got {values!r}.")
+    return _call(group, functools.partial(target, **_arguments(group, target, values, nested=True)))
+
+
+def refuse_unknown(group: str, keys: Iterable[Any], known: Iterable[str]) -> None:
+    """Hydra accepts any key that is added with `+`, so the check is ours."""
+    known = list(known)
+    for key in keys:
+        if key not in known:
+            hint = nearest_hint(str(key), known) if known else "This choice has no keys."
+            raise InputError(f"Unknown key '{_dotted(group, key)}'. {hint}")
+
+
+def locate(key: str, name: str) -> Callable[..., Any]:
+    """Import `name`. Modules in the working directory count, as they do for `python -m`."""
+    if (here := str(Path.cwd())) not in sys.path:
+        sys.path.append(here)
+    try:
+        target = pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError, SyntaxError) as error:
+        raise InputError(f"{key}: cannot load '{name}': {error}") from error
+    if not callable(target):
+        raise InputError(f"{key}: '{name}' is neither a class nor a function.")
+    return typing.cast(Callable[..., Any], target)
+
+
+def _call(group: str, maker: Callable[[], Any]) -> Any:
+    try:
+        return maker()
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(f"{group}: {error}") from error
+
+
+def _takes_any_key(target: Callable[..., Any]) -> bool:
+    return any(parameter.kind is parameter.VAR_KEYWORD for parameter in inspect.signature(target).parameters.values())
+
+
+def _arguments(group: str, target: Callable[..., Any], values: Mapping[str, Any], nested: bool) -> dict[str, Any]:
+    parameters = inspect.signature(target).parameters
+    if not _takes_any_key(target):
+        refuse_unknown(group, values, parameters)
+    try:
+        hints = typing.get_type_hints(target.__init__ if inspect.isclass(target) else target, include_extras=True)
+    except NameError:  # an annotation that exists only for type checkers
+        hints = {}
+    return {key: _value(_dotted(group, key), value, hints.get(key, Any), nested) for key, value in values.items()}
+
+
+def _value(key: str, value: Any, hint: Any, nested: bool) -> Any:
+    if isinstance(value, Mapping) and "_target_" in value:
+        return build(key, value) if nested else value
+    try:
+        msgspec.inspect.type_info(hint)
+    except TypeError:  # a type that msgspec cannot check, so the target must
+        return value
+    try:
+        return msgspec.convert(value, hint, strict=False, dec_hook=lambda kind, given: kind(given))
+    except msgspec.ValidationError as error:
+        raise InputError(f"{key}={value!r}: {error}.") from error
+
+
+def _dotted(group: str, key: object) -> str:
+    return f"{group}.{key}" if group else str(key)
+
+
+def _choices(group: str) -> list[dict[str, Any]]:
+    folder = resources.files(CONF_MODULE) / group
+    files = sorted(folder.iterdir(), key=str) if folder.is_dir() else []
+    return [msgspec.yaml.decode(file.read_bytes()) or {} for file in files if file.name.endswith(".yaml")]
+
+
+def _is_default(group: str, key: str, value: Any) -> bool:
+    return any(key in choice and plain(OmegaConf.create(choice))[key] == value for choice in _choices(group))
+
+
+def _known_keys(name: str) -> list[str]:
+    """The top-level keys, the groups, and the keys of each group's choices."""
+    top = msgspec.yaml.decode((resources.files(CONF_MODULE) / f"{name}.yaml").read_bytes())
+    groups = [group for entry in top.pop("defaults") if isinstance(entry, dict) for group in entry]
+    keys = [*top, *groups, *(f"{key}.{inner}" for key in top if isinstance(top[key], dict) for inner in top[key])]
+    keys += [f"{group}.{key}" for group in groups for choice in _choices(group) for key in choice]
+    return list(dict.fromkeys(keys))
