@@ -1,0 +1,1 @@
+"""Data, partitions, models, local training of many clients at once, and evaluation."""

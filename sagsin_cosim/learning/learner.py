@@ -1,26 +1,37 @@
 """All that a federation needs from learning. Models cross this interface as flat float32 tensors on `device`."""
 
+import copy
+import functools
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from sagsin_cosim.errors import InputError
+from sagsin_cosim.learning.algorithms import Algorithm, Fml
+from sagsin_cosim.learning.backprop import Backprop, seeded
+from sagsin_cosim.learning.dataset import Dataset, DataSource
+from sagsin_cosim.learning.dense import DenseBackprop, is_dense
+from sagsin_cosim.learning.evaluation import Scorer
+from sagsin_cosim.learning.layout import Layout
+from sagsin_cosim.learning.models import ModelFactory
+from sagsin_cosim.learning.partitions import Partition
+from sagsin_cosim.learning.probe import Traits, probe
 from sagsin_cosim.learning.settings import TrainSettings
-from sagsin_cosim.privacy.ledger import Ledger
+from sagsin_cosim.learning.streams import stream
+from sagsin_cosim.learning.training import Demand, Job, LocalTraining
+from sagsin_cosim.learning.workers import Workers
+from sagsin_cosim.privacy.modes import Privacy, Protection, Workload
+
+__all__ = ["Client", "Evaluation", "Job", "Learner", "Updates"]
 
 
 class Client(NamedTuple):
     name: str
     group: str  # what `partition=by_group` gives labels to
-
-
-class Job(NamedTuple):
-    """One client's local training."""
-
-    client: int  # a position in `clients`
-    start: Tensor  # the model that it downloaded; never changed
-    draw: int  # how many jobs this client began before. It keys the noise, so never use one twice
 
 
 class Updates(NamedTuple):
@@ -38,42 +49,153 @@ class Learner:
     """Trains clients and scores models. Only `ledger` changes between calls."""
 
     size: int  # values in a vector
-    device: torch.device
-    samples: list[int]  # by client. One with 0 gives a zero update: do not choose it
+    samples: list[int]  # by client. One with 0 has nothing to teach: do not choose it
     flops: list[float]  # by client, for one job
     extra_metrics: tuple[str, ...]
-    ledger: Ledger
     notes: dict[str, Any]  # plain facts about the data and privacy, for summary.json
 
     def __init__(
         self,
         *,
-        data: Any,
-        partition: Any,
-        model: Any,
-        algorithm: Any,
-        privacy: Any,
+        data: DataSource | Dataset,
+        partition: Partition,
+        model: ModelFactory | nn.Module | functools.partial[Any],
+        algorithm: Algorithm,
+        privacy: Privacy,
         train: TrainSettings,
         clients: Sequence[Client],
         seed: int,
         device: str,
         rounds: int | None,
     ) -> None:
-        """`rounds` is the default of `privacy.max_uploads`: the most uploads that the run can ask of one client."""
-        raise NotImplementedError
+        """`rounds` is the default of `privacy.max_uploads`: the most uploads that the run can ask of one client.
+
+        A `model` that is a partial is called here, under the run's seed.
+        """
+        self.device = _find_device(device)
+        dataset = _load(data)
+        shards = _split(partition, dataset, clients, seed)
+        self.samples = [len(shard) for shard in shards]
+
+        with seeded(int(stream(seed, "model").integers(2**62)), torch.device("cpu")):
+            self._module = _build(model, dataset)
+            traits = probe(self._module, dataset.shape, dataset.classes)
+        self._layout = Layout(self._module, traits.changing_buffers)
+        self.size = self._layout.size
+
+        by_count = {n: Demand.of(algorithm.plan(n, train, stream(seed, "plan"))) for n in set(self.samples) - {0}}
+        demands = [by_count.get(n, Demand(0, 0, 1, 0)) for n in self.samples]
+        meta = isinstance(algorithm, Fml)
+        # A Hessian product costs about two gradients.
+        passes = 2 if getattr(algorithm, "second_order", False) else 1
+        self.flops = [traits.flops * passes * demand.total_reads for demand in demands]
+
+        protection = privacy.calibrate(Workload(self.samples, [d.reads for d in demands], rounds, train.lr * meta))
+        _refuse_unsound(protection, algorithm, traits)
+        self.ledger = protection.ledger
+        self.notes = dataset.notes | protection.notes
+
+        arrays = (*dataset.gather(shards), dataset.x_test, dataset.y_test)
+        x, y, x_test, y_test = (torch.from_numpy(array).to(self.device) for array in arrays)
+        kind = DenseBackprop if is_dense(self._module) else Backprop
+        backprop = kind(self._module.to(self.device), self._layout, traits, torch.ones_like(x[0]))
+        self._workers = Workers(torch.get_num_threads() if self.device.type == "cpu" else 1)
+        self._training = LocalTraining(backprop, algorithm, train, protection, x, y, shards, demands, seed)
+        self._scorer = Scorer(backprop, self._workers, x_test, y_test)
+
+        steps = int(meta) if train.adapt_steps is None else train.adapt_steps
+        self._adaptation = (steps, train.adapt_lr or train.lr, min(train.adapt_samples, len(y_test) // 2))
+        self.extra_metrics = ("adapted_accuracy", "adapted_loss") if steps and len(y_test) > 1 else ()
 
     def initial(self) -> Tensor:
         """The model that a run starts from."""
-        raise NotImplementedError
+        return self._layout.initial.to(self.device, copy=True)
 
     def train(self, jobs: Sequence[Job]) -> Iterator[Updates]:
         """Yields each job's update once, a few at a time, in an order that depends only on `jobs`."""
-        raise NotImplementedError
+
+        def run(cohort: list[int]) -> Updates:
+            return Updates(cohort, self._training.run([jobs[position] for position in cohort]))
+
+        return self._workers.map(run, self._training.cohorts(jobs))
 
     def evaluate(self, vector: Tensor) -> Evaluation:
         """Scores a model on the server's test set."""
-        raise NotImplementedError
+        extra = self._scorer.score_adapted(vector, *self._adaptation) if self.extra_metrics else ()
+        return Evaluation(*self._scorer.score(vector), dict(zip(self.extra_metrics, extra, strict=True)))
 
     def named_tensors(self, vector: Tensor) -> dict[str, Tensor]:
         """The module's state dict for this vector: separate, contiguous and on the CPU."""
-        raise NotImplementedError
+        module = copy.deepcopy(self._module).cpu()
+        targets = dict(module.named_parameters()) | dict(module.named_buffers())
+        for name, tensor in self._layout.unpack(vector).items():
+            targets[name].detach().copy_(tensor)
+        return {name: t.clone(memory_format=torch.contiguous_format) for name, t in module.state_dict().items()}
+
+
+def _find_device(name: str) -> torch.device:
+    kind, _, index = name.partition(":")
+    if name == "cpu":
+        return torch.device(name)
+    if kind != "cuda" or not (index or "0").isdecimal():
+        raise InputError(f"device must be cpu, cuda or cuda:N, not '{name}'.")
+    if int(index or 0) >= torch.cuda.device_count():
+        raise InputError(f"device={name}: torch {torch.__version__} finds {torch.cuda.device_count()} CUDA devices.")
+    torch.cuda.init()
+    # By default cuDNN rounds to TF32, and may pick algorithms that differ from run to run.
+    torch.backends.cudnn.allow_tf32, torch.backends.cudnn.deterministic = False, True
+    return torch.device("cuda", int(index) if index else torch.cuda.current_device())
+
+
+def _load(data: Any) -> Dataset:
+    dataset = data.load() if hasattr(data, "load") else data
+    if not isinstance(dataset, Dataset):
+        expected = "a sagsin_cosim.learning.dataset.Dataset, or an object whose load() returns one"
+        raise InputError(f"data._target_ must give {expected}, not a {type(dataset).__name__}.")
+    return dataset
+
+
+def _split(partition: Partition, dataset: Dataset, clients: Sequence[Client], seed: int) -> list[np.ndarray]:
+    """Each client's rows, shuffled so that any tail of them is a fair query set."""
+    if not clients:
+        raise InputError("scenario: no node trains.")
+    rng = stream(seed, "partition")
+    shards = partition.split(dataset.y_train, [client.group for client in clients], rng)
+    shards = [rng.permutation(np.asarray(shard, np.int64)) for shard in shards]
+    if len(shards) != len(clients):
+        raise InputError(f"partition: it gave {len(shards)} lists of rows for {len(clients)} clients.")
+    rows = np.concatenate(shards)
+    if not len(rows):
+        raise InputError("partition: no client has any samples.")
+    # A record that is held twice would spend twice the privacy that the ledger shows.
+    if rows.min() < 0 or rows.max() >= len(dataset.y_train) or np.bincount(rows).max() > 1:
+        raise InputError(f"partition: rows must be from 0 to {len(dataset.y_train) - 1}, and none may be given twice.")
+    return shards
+
+
+def _build(model: Any, dataset: Dataset) -> nn.Module:
+    if isinstance(model, functools.partial):
+        model = model()
+    elif isinstance(model, nn.Module):
+        model = copy.deepcopy(model)
+    if not isinstance(model, nn.Module) and hasattr(model, "build"):
+        model = model.build(dataset.shape, dataset.classes)
+    if not isinstance(model, nn.Module):
+        expected = "a torch.nn.Module, or an object whose build(shape, classes) returns one"
+        raise InputError(f"model._target_ must give {expected}, not a {type(model).__name__}.")
+    return model.to("cpu", torch.float32)
+
+
+def _refuse_unsound(protection: Protection, algorithm: Algorithm, traits: Traits) -> None:
+    if protection.gradient_std and getattr(algorithm, "second_order", False):
+        raise InputError(
+            "privacy=record cannot cover algorithm.second_order=true: the Hessian reads the support set with no"
+            " clipping. Use first order, or privacy=user."
+        )
+    if traits.mixing_layer is None:
+        return
+    mixes = f"the model's '{traits.mixing_layer}' mixes samples, as BatchNorm does"
+    if protection.sample_clip < math.inf:
+        raise InputError(f"privacy: this mode clips each sample alone, but {mixes}. Use GroupNorm, or privacy=user.")
+    if isinstance(algorithm, Fml) and algorithm.clip is not None:
+        raise InputError(f"algorithm.clip clips each sample alone, but {mixes}. Set algorithm.clip=null.")

@@ -1,0 +1,2 @@
+_target_: sagsin_cosim.learning.algorithms.FedProx
+mu: 0.01

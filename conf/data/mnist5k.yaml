@@ -1,0 +1,2 @@
+_target_: sagsin_cosim.learning.sources.Mnist5k
+validation: false  # true: score on a fifth of the training set instead, for tuning

@@ -1,0 +1,7 @@
+_target_: sagsin_cosim.learning.mnist_m.MnistM
+fraction: 0.2  # of each client's samples that are MNIST-M; the rest are plain digits
+digits: mnist5k  # or mnist
+digits_root: null  # a folder of MNIST's IDX files
+photos: null  # a folder of photos; null: scikit-learn's two samples
+root: null  # a copy of the published MNIST-M, instead of blending
+validation: false  # true: score on a fifth of the training set instead, for tuning

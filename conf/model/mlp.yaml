@@ -1,0 +1,2 @@
+_target_: sagsin_cosim.learning.models.Mlp
+hidden: [32]

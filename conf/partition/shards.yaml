@@ -1,0 +1,2 @@
+_target_: sagsin_cosim.learning.partitions.Shards
+per_client: 2

@@ -1,0 +1,7 @@
+_target_: sagsin_cosim.privacy.modes.NbfmlLemma
+epsilon: 50.0  # nominal: this mode guarantees nothing
+delta: 1.0e-5
+clip: 1.0  # on each sample's gradient, except in fml's inner step
+max_uploads: null  # for each client; null: rounds
+secure: false  # true: noise keys come from the operating system, not from the seed
+hessian_bound: 1.0

@@ -1,0 +1,94 @@
+"""The `algorithm` choices: which batches a client reads, and what one step does with them."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sagsin_cosim.errors import InputError
+from sagsin_cosim.learning.dataset import tail_length
+from sagsin_cosim.learning.loss import Loss
+from sagsin_cosim.learning.settings import TrainSettings
+
+
+class Algorithm(Protocol):
+    def plan(self, samples: int, train: TrainSettings, rng: np.random.Generator) -> list[np.ndarray]:
+        """A table for each batch that a step reads: a row a step, of positions in the client's data, padded with -1."""
+
+    def step(self, weights: Tensor, start: Tensor, losses: list[Loss], lr: float) -> None:
+        """Moves `weights` in place. It and `start`, the downloaded models, have a row a client."""
+
+
+def batches(positions: np.ndarray, batch_size: int | None, epochs: int, rng: np.random.Generator) -> np.ndarray:
+    """Each epoch holds each position once, in a new order."""
+    width = max(1, min(batch_size or len(positions), len(positions)))
+    table = np.full((epochs, max(1, math.ceil(len(positions) / width)) * width), -1)
+    table[:, : len(positions)] = rng.permuted(np.tile(positions, (epochs, 1)), axis=1)
+    return table.reshape(-1, width)
+
+
+@dataclass(frozen=True)
+class FedAvg:
+    def plan(self, samples: int, train: TrainSettings, rng: np.random.Generator) -> list[np.ndarray]:
+        return [batches(np.arange(samples), train.batch_size, train.epochs, rng)]
+
+    def step(self, weights: Tensor, start: Tensor, losses: list[Loss], lr: float) -> None:
+        losses[0].gradient(weights).add_to(weights, -lr)
+
+
+@dataclass(frozen=True)
+class FedProx(FedAvg):
+    """Adds (mu ÷ 2)·‖weights − start‖² to the loss."""
+
+    mu: float = 0.01
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.mu < math.inf:
+            raise InputError(f"algorithm.mu must be 0 or more, not {self.mu}.")
+
+    def step(self, weights: Tensor, start: Tensor, losses: list[Loss], lr: float) -> None:
+        (loss,) = losses
+        gradient = loss.gradient(weights)
+        loss.trainable(weights).lerp_(loss.trainable(start), lr * self.mu)
+        gradient.add_to(weights, -lr)
+
+
+@dataclass(frozen=True)
+class Fml:
+    """Meta-learning. φ = θ − lr·∇L(θ, support), g is the query gradient at φ, and θ ← φ − meta_lr·g or θ − meta_lr·g."""
+
+    meta_lr: float = 0.1
+    rule: Literal["article", "maml"] = "article"
+    second_order: bool = False
+    clip: float | None = 2.0
+    query_fraction: float = 0.2
+
+    def __post_init__(self) -> None:
+        for key, limit in (("meta_lr", math.inf), ("clip", math.inf), ("query_fraction", 1)):
+            if (value := getattr(self, key)) is not None and not 0 < value < limit:
+                raise InputError(f"algorithm.{key} must be above 0 and below {limit}, not {value}.")
+
+    def plan(self, samples: int, train: TrainSettings, rng: np.random.Generator) -> list[np.ndarray]:
+        """An epoch is one pass over the support set. The query set is passed over as often as that takes."""
+        support, query = np.split(np.arange(samples), [samples - tail_length(samples, self.query_fraction)])
+        steps = batches(support, train.batch_size, train.epochs, rng)
+        query_steps = math.ceil(len(query) / (train.batch_size or samples)) or 1
+        return [steps, batches(query, train.batch_size, math.ceil(len(steps) / query_steps), rng)[: len(steps)]]
+
+    def step(self, weights: Tensor, start: Tensor, losses: list[Loss], lr: float) -> None:
+        support, query = losses
+        inner = support.gradient(weights, inner=True)
+        adapted = weights.clone() if self.rule == "maml" or self.second_order else weights
+        inner.add_to(adapted, -lr)
+        outer = query.gradient(adapted, clip=self.clip)
+        if self.second_order:  # through the inner step, g becomes (I − lr·H)·g
+            g = torch.zeros_like(weights)
+            outer.add_to(g, 1)
+            correction = support.hessian_product(weights, g)
+            if self.rule == "article":
+                weights.copy_(adapted)
+            weights.add_(correction, alpha=lr * self.meta_lr)
+        outer.add_to(weights, -self.meta_lr)

@@ -1,0 +1,99 @@
+"""A labelled data set in memory."""
+
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+
+from sagsin_cosim.errors import InputError
+
+MAX_CLASSES = 100_000
+
+
+@dataclass
+class Dataset:
+    """Takes arrays, tensors or lists, a row a sample. Features become float32, and labels classes counted from 0."""
+
+    x_train: np.ndarray
+    y_train: np.ndarray
+    x_test: np.ndarray
+    y_test: np.ndarray
+    # The training samples as they look in the test set's domain. The last `shifted_fraction` of each client's samples
+    # are taken from here instead.
+    x_shifted: np.ndarray | None = None
+    shifted_fraction: float = 0.0
+    notes: dict[str, Any] = field(default_factory=dict)  # for summary.json
+
+    def __post_init__(self) -> None:
+        self.x_train, self.x_test = _features("x_train", self.x_train), _features("x_test", self.x_test)
+        self.y_train = _labels("y_train", self.y_train, len(self.x_train))
+        self.y_test = _labels("y_test", self.y_test, len(self.x_test))
+        if self.x_test.shape[1:] != self.shape:
+            raise InputError(f"data: a sample of x_train has shape {self.shape}, of x_test {self.x_test.shape[1:]}.")
+        if self.x_shifted is not None:
+            self.x_shifted = _features("x_shifted", self.x_shifted)
+            if self.x_shifted.shape != self.x_train.shape:
+                raise InputError(f"data: x_shifted must have the shape of x_train, {self.x_train.shape}.")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.x_train.shape[1:]
+
+    @property
+    def classes(self) -> int:
+        return int(max(self.y_train.max(), self.y_test.max())) + 1
+
+    def gather(self, shards: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        """The features to train on, and their labels, when clients hold these rows."""
+        if self.x_shifted is None:
+            return self.x_train, self.y_train
+        x = self.x_train.copy()
+        for shard in shards:
+            tail = shard[len(shard) - tail_length(len(shard), self.shifted_fraction) :]
+            x[tail] = self.x_shifted[tail]
+        return x, self.y_train
+
+
+class DataSource(Protocol):
+    def load(self) -> Dataset: ...
+
+
+def tail_length(samples: int, fraction: float) -> int:
+    """How many of a client's samples make up its last `fraction`. Neither side is empty unless it has to be."""
+    if fraction in (0, 1) or samples < 2:
+        return round(samples * fraction)
+    return min(max(round(samples * fraction), 1), samples - 1)
+
+
+def standardised(x: np.ndarray) -> np.ndarray:
+    """Each sample at mean 0 and variance 1. It uses that sample's values alone, so it costs no privacy."""
+    rows = x.reshape(len(x), -1)
+    result = np.empty(rows.shape, np.float32)
+    step = max(1, 2**17 // rows.shape[1])  # pieces that stay in the cache over the four passes
+    for first in range(0, len(rows), step):
+        piece = result[first : first + step]
+        piece[:] = rows[first : first + step]
+        piece -= piece.mean(axis=1, keepdims=True)
+        piece /= np.sqrt(np.vecdot(piece, piece)[:, None] / rows.shape[1] + 1e-12)
+    return result.reshape(x.shape)
+
+
+def _features(name: str, values: Any) -> np.ndarray:
+    x = np.asarray(values)
+    if x.dtype.kind not in "biuf" or x.ndim == 0 or x.size == 0:
+        raise InputError(f"data: {name} must be numbers, a row a sample; it holds {x.dtype} of shape {x.shape}.")
+    with np.errstate(over="ignore"):
+        x = np.require(x[:, None] if x.ndim == 1 else x, np.float32, ["C", "W"])
+    if not (np.isfinite(x.min()) and np.isfinite(x.max())):
+        row = np.isfinite(x.reshape(len(x), -1)).all(axis=1).argmin()
+        raise InputError(f"data: row {row} of {name} holds NaN, infinity or a number too large for float32.")
+    return x
+
+
+def _labels(name: str, values: Any, samples: int) -> np.ndarray:
+    y = np.asarray(values)
+    if y.shape != (samples,):
+        raise InputError(f"data: {name} must have one label for each of {samples} samples; its shape is {y.shape}.")
+    if y.dtype.kind not in "biuf" or not np.all((y >= 0) & (y < MAX_CLASSES) & (np.floor(y) == y)):
+        raise InputError(f"data: {name} must hold classes: whole numbers from 0 to {MAX_CLASSES - 1:,}.")
+    return y.astype(np.int64)

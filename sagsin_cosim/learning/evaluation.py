@@ -1,0 +1,50 @@
+"""Accuracy and loss on the server's test set, as a model is and after a new client adapts it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from sagsin_cosim.learning.backprop import Backprop, Batch
+from sagsin_cosim.learning.workers import Workers
+
+_CHUNK_SAMPLES = 500
+
+
+@dataclass(frozen=True)
+class Scorer:
+    backprop: Backprop
+    workers: Workers
+    x: Tensor
+    y: Tensor
+
+    def score(self, vector: Tensor) -> tuple[float, float]:
+        """Accuracy and mean loss."""
+        chunks = [slice(first, first + _CHUNK_SAMPLES) for first in range(0, len(self.y), _CHUNK_SAMPLES)]
+        return self._means([(vector, chunk) for chunk in chunks])
+
+    def score_adapted(self, vector: Tensor, steps: int, lr: float, samples: int) -> tuple[float, float]:
+        """Each half of the test set is scored by a model that was adapted on `samples` of the other half."""
+        halves = torch.from_numpy(np.random.default_rng(0).permutation(len(self.y))).to(self.y.device).tensor_split(2)
+
+        def adapt(half: Tensor) -> Tensor:
+            rows = half[None, :samples]
+            weights = self.backprop.layout.stack([vector])
+            for step in range(steps):
+                batch = Batch(self.x[rows], self.y[rows], self.x.new_full(rows.shape, 1 / samples), step)
+                self.backprop.gradient(weights, batch).add_to(weights, -lr)
+            return weights[0]
+
+        models = zip(self.workers.map(adapt, halves), reversed(halves), strict=True)
+        return self._means([(model, rows) for model, half in models for rows in half.split(_CHUNK_SAMPLES)])
+
+    def _means(self, tasks: list[tuple[Tensor, slice]] | list[tuple[Tensor, Tensor]]) -> tuple[float, float]:
+        correct, loss = np.sum(list(self.workers.map(self._sums, tasks)), axis=0) / len(self.y)
+        return float(correct), float(loss)
+
+    def _sums(self, task: tuple[Tensor, slice | Tensor]) -> tuple[float, float]:
+        vector, rows = task
+        logits, labels = self.backprop.logits(vector, self.x[rows]), self.y[rows]
+        correct = (logits.argmax(1) == labels) & ~logits.isnan().any(1)
+        return correct.sum().item(), nn.functional.cross_entropy(logits, labels, reduction="sum").item()

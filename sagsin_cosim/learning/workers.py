@@ -1,0 +1,48 @@
+"""Threads that each run torch on one core."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+import torch
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+class Workers:
+    """Splitting the clients over cores, and not each product, has no barriers to stall while ns-3 holds a core.
+
+    It also makes results the same for any number of threads.
+    """
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._pool = ThreadPoolExecutor(count, "learner")
+        given = torch.get_num_threads()
+        all_started, one_at_a_time = threading.Barrier(count), threading.Lock()
+
+        def keep_to_one_core(_: int) -> None:
+            all_started.wait()
+            with one_at_a_time:
+                torch.get_num_threads()  # a thread's first call takes on the process's setting
+                torch.set_num_threads(1)
+
+        list(self._pool.map(keep_to_one_core, range(count)))
+        torch.set_num_threads(given)  # the workers changed what later threads inherit
+
+    def map(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
+        """Results in order. Only a few are made ahead of the reader, which bounds memory."""
+        pending: deque[Future[Result]] = deque()
+        try:
+            for task in tasks:
+                pending.append(self._pool.submit(function, task))
+                if len(pending) > 2 * self._count:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            for future in pending:
+                future.cancel()

@@ -1,0 +1,115 @@
+"""The `privacy` choices. Each turns a budget into the clipping and noise that local training must apply."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from sagsin_cosim.errors import InputError
+from sagsin_cosim.privacy.accounting import noise_multiplier_for
+from sagsin_cosim.privacy.ledger import Ledger
+
+
+@dataclass(frozen=True)
+class Workload:
+    """The public facts that calibration needs. Lists are by client."""
+
+    samples: list[int]
+    reads: list[int]  # the most gradients that any one record enters in one job
+    rounds: int | None
+    inner_lr: float  # 0 unless the algorithm meta-learns
+
+
+@dataclass(frozen=True)
+class Protection:
+    """What local training applies. Lists are by client."""
+
+    ledger: Ledger
+    sample_clip: float = math.inf  # on each sample's gradient
+    gradient_std: list[float] | None = None  # on each sum of clipped gradients
+    update_clip: float = math.inf
+    update_std: list[float] | None = None
+    secure: bool = False
+    notes: dict[str, Any] = field(default_factory=dict)
+
+
+class Privacy(Protocol):
+    def calibrate(self, work: Workload) -> Protection: ...
+
+
+@dataclass(frozen=True)
+class NoPrivacy:
+    def calibrate(self, work: Workload) -> Protection:
+        clients = len(work.samples)
+        return Protection(Ledger([0.0] * clients, [0] * clients))
+
+
+@dataclass(frozen=True)
+class _Budget:
+    epsilon: float = 50.0
+    delta: float = 1e-5
+    clip: float = 1.0
+    max_uploads: int | None = None
+    secure: bool = False
+
+    def __post_init__(self) -> None:
+        for key, low, high in (("epsilon", 1e-3, 1e6), ("delta", 1e-30, 0.5), ("clip", 1e-12, 1e12)):
+            if not low <= getattr(self, key) <= high:
+                raise InputError(f"privacy.{key} must be between {low:g} and {high:g}, not {getattr(self, key)}.")
+        if self.max_uploads is not None and self.max_uploads < 1:
+            raise InputError(f"privacy.max_uploads must be 1 or more, not {self.max_uploads}.")
+
+    def _uploads(self, work: Workload) -> int:
+        if self.max_uploads is not None:
+            return self.max_uploads
+        if work.rounds is None:
+            raise InputError("privacy.max_uploads: set it, or set rounds. Noise is fitted to a number of uploads.")
+        return max(work.rounds, 1)
+
+    def _calibrated(self, steps_per_upload: list[int], work: Workload) -> tuple[Ledger, list[float]]:
+        """A ledger and each client's standard deviation. Replacing data moves a clipped value by at most 2·clip."""
+        uploads = self._uploads(work)
+        multipliers = [noise_multiplier_for(self.epsilon, self.delta, uploads * steps) for steps in steps_per_upload]
+        return Ledger(multipliers, steps_per_upload, uploads, self.delta), [2 * self.clip * z for z in multipliers]
+
+
+@dataclass(frozen=True)
+class RecordPrivacy(_Budget):
+    """Protects one sample: every gradient is clipped by sample and noised."""
+
+    def calibrate(self, work: Workload) -> Protection:
+        ledger, std = self._calibrated(work.reads, work)
+        return Protection(ledger, sample_clip=self.clip, gradient_std=std, secure=self.secure)
+
+
+@dataclass(frozen=True)
+class UserPrivacy(_Budget):
+    """Protects a client's whole data set: each update is clipped and noised."""
+
+    def calibrate(self, work: Workload) -> Protection:
+        ledger, std = self._calibrated([1] * len(work.samples), work)
+        return Protection(ledger, update_clip=self.clip, update_std=std, secure=self.secure)
+
+
+@dataclass(frozen=True)
+class NbfmlLemma(_Budget):
+    """The article's sensitivity and the classic Gaussian formula. It guarantees nothing."""
+
+    hessian_bound: float = 1.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0 <= self.hessian_bound < math.inf:
+            raise InputError(f"privacy.hessian_bound must be 0 or more, not {self.hessian_bound}.")
+
+    def calibrate(self, work: Workload) -> Protection:
+        uploads, clients = self._uploads(work), len(work.samples)
+        multiplier = math.sqrt(2 * math.log(1.25 / self.delta)) * uploads / self.epsilon
+        # The article's p_i ÷ m is (m ÷ all samples) ÷ m, the same for every client.
+        sensitivity = 2 * (1 + work.inner_lr * self.hessian_bound) * self.clip / sum(work.samples)
+        return Protection(
+            Ledger([multiplier] * clients, [1] * clients, uploads),
+            sample_clip=self.clip,
+            update_std=[multiplier * sensitivity] * clients,
+            secure=self.secure,
+            notes={"nominal_epsilon": self.epsilon},
+        )

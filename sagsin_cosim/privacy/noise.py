@@ -1,0 +1,94 @@
+"""Clipping and Gaussian noise, in place: on the C++ kernel, or by torch for a tensor on a GPU."""
+
+import hashlib
+import math
+import operator
+import os
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sagsin_cosim.errors import InputError
+from sagsin_cosim.privacy._kernel import instruction_sets
+
+_KERNEL = instruction_sets[0]
+_MAX_STD = 1e37  # the farthest tail still fits a float32
+
+
+class NoiseKey(NamedTuple):
+    bits: bytes
+    secure: bool
+
+    @staticmethod
+    def derived(*labels: int | str) -> "NoiseKey":
+        """A key that anyone who knows the labels can make again."""
+        return NoiseKey(hashlib.sha256(" ".join(map(str, labels)).encode()).digest(), False)
+
+    @staticmethod
+    def from_system() -> "NoiseKey":
+        return NoiseKey(os.urandom(32), True)
+
+
+def clip_and_noise_(x: Any, clip: float, std: float, seed: int | None = None, *, threads: int | None = None) -> Any:
+    """Scales each vector in `x` to a norm of at most `clip`, then adds N(0, std²) to each value, in place.
+
+    `x` is a contiguous float32 array or tensor: one vector, or one vector a row. A vector that holds NaN or infinity
+    counts as zero. Returns the norms before clipping, as float64 of shape `x.shape[:-1]`.
+
+    Whoever knows `seed` can remove the noise; without one the key comes from the operating system. `threads` does not
+    change the result. It defaults to torch's thread count for a tensor, and to 1 for an array.
+    """
+    if not clip > 0:
+        raise InputError(f"clip must be above 0, not {clip}.")
+    if not 0 <= std <= _MAX_STD:
+        raise InputError(f"std must be between 0 and {_MAX_STD}, not {std}.")
+    if threads is not None and threads < 1:
+        raise InputError(f"threads must be 1 or more, not {threads}.")
+    key = NoiseKey.from_system() if seed is None else NoiseKey.derived(operator.index(seed))
+    return clip_and_noise_with_key_(x, clip, std, key, threads)
+
+
+def clip_and_noise_with_key_(x: Any, clip: float, std: float, key: NoiseKey, threads: int | None = None) -> Any:
+    if isinstance(x, np.ndarray):
+        return _KERNEL.clip_and_noise(x, clip, std, key.bits, threads or 1)
+    torch = sys.modules.get("torch")  # whoever holds a tensor has loaded it
+    if torch is None or not isinstance(x, torch.Tensor):
+        raise TypeError(f"x must be a numpy array or a torch tensor, not {type(x).__name__}.")
+    if x.dtype != torch.float32:
+        raise TypeError(f"x must be float32, not {x.dtype}.")
+    if x.requires_grad:
+        x = x.detach()
+    if not x.is_cpu:
+        return _clip_and_noise_on_device_(x, clip, std, key)
+    return torch.from_numpy(_KERNEL.clip_and_noise(x.numpy(), clip, std, key.bits, threads or torch.get_num_threads()))
+
+
+def add_noise_(x: Any, std: float, key: NoiseKey, nonce: int) -> None:
+    """Adds N(0, std²) to a contiguous tensor. Each (key, nonce) gives its own noise."""
+    if x.is_cpu:
+        _KERNEL.add_noise(x.numpy(), std, key.bits, nonce)
+    else:
+        x.add_(_noise_on_device(x, key, nonce), alpha=std)
+
+
+def _clip_and_noise_on_device_(x: Any, clip: float, std: float, key: NoiseKey) -> Any:
+    if x.ndim not in (1, 2) or not x.is_contiguous():
+        raise ValueError("x must be one vector, or a matrix with one vector a row, and contiguous.")
+    exact = x.double()
+    norms = exact.norm(dim=-1, keepdim=True)
+    factors = (clip / norms * (1 - 2**-23)).where(norms > clip, 1.0)
+    x.copy_((exact * factors).where(norms < math.inf, 0.0))
+    x.add_(_noise_on_device(x, key, 0), alpha=std)
+    return norms.squeeze(-1)
+
+
+def _noise_on_device(like: Any, key: NoiseKey, nonce: int) -> Any:
+    import torch
+
+    if key.secure:  # the card's own generator is not cryptographic
+        noise = torch.zeros(like.shape, dtype=torch.float32)
+        add_noise_(noise, 1.0, key, nonce)
+        return noise.to(like.device)
+    seed = int.from_bytes(NoiseKey.derived(key.bits.hex(), nonce).bits[:8])
+    return torch.empty_like(like).normal_(generator=torch.Generator(like.device).manual_seed(seed))
