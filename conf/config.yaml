@@ -5,6 +5,7 @@ defaults:
   - transport: ltp
   - federation: sync
   - selection: random
+  - aggregation: mean
   - algorithm: fedavg
   - privacy: none
   - codec: none
@@ -24,6 +25,9 @@ device: cpu
 resume: null  # the folder of a broken run
 
 train:
-  epochs: 5
-  batch_size: 10
+  epochs: 2
+  batch_size: 20
   lr: 0.1
+  adapt_steps: null
+  adapt_lr: null
+  adapt_samples: 160

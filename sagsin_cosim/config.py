@@ -95,6 +95,14 @@ def refuse_unknown(group: str, keys: Iterable[Any], known: Iterable[str]) -> Non
             raise InputError(f"Unknown key '{_dotted(group, key)}'. {hint}")
 
 
+def refuse_unknown_in_choice(group: str, node: Any) -> None:
+    """Check a built-in choice's keys against its file, for a target that is slow to import."""
+    if isinstance(node, Mapping):
+        alike = [choice for choice in _choices(group) if choice.get("_target_") == node.get("_target_")]
+        if alike and not any("defaults" in choice for choice in alike):
+            refuse_unknown(group, node, dict.fromkeys(key for choice in alike for key in choice))
+
+
 def locate(key: str, name: str) -> Callable[..., Any]:
     """Import `name`. Modules in the working directory count, as they do for `python -m`."""
     if (here := str(Path.cwd())) not in sys.path:
@@ -108,13 +116,19 @@ def locate(key: str, name: str) -> Callable[..., Any]:
     return typing.cast(Callable[..., Any], target)
 
 
-def _call(group: str, maker: Callable[[], Any]) -> Any:
+def _call(group: str, maker: functools.partial[Any]) -> Any:
+    try:
+        inspect.signature(maker).bind()
+    except TypeError as error:
+        raise InputError(f"{group}: {error}. Add it as +{_dotted(group, 'KEY')}=VALUE.") from error
     try:
         return maker()
-    except InputError:
-        raise
     except ValueError as error:
-        raise InputError(f"{group}: {error}") from error
+        # A range check names its key, but cannot know which group it serves.
+        text = str(error)
+        if text.partition(" ")[0] in maker.keywords:
+            raise InputError(_dotted(group, text)) from error
+        raise InputError(text if text.startswith(group) else f"{group}: {text}") from error
 
 
 def _takes_any_key(target: Callable[..., Any]) -> bool:

@@ -1,0 +1,3 @@
+_target_: sagsin_cosim.federation.aggregation.WeightedMean
+server_lr: 1.0
+staleness_exponent: 0.5

@@ -1,0 +1,3 @@
+_target_: sagsin_cosim.federation.codecs.TopK
+fraction: 0.02
+error_feedback: true

@@ -1,0 +1,2 @@
+_target_: sagsin_cosim.federation.codecs.TopK
+fraction: 0.02

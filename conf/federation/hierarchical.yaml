@@ -1,0 +1,9 @@
+_target_: sagsin_cosim.federation.hierarchical.Hierarchical
+edge_rounds: 1
+edge_deadline_s: null
+deadline_s: null
+loss_tolerant: false
+preloaded: false
+download_bytes: null
+upload_bytes: null
+compute_s: null

@@ -1,0 +1,7 @@
+_target_: sagsin_cosim.federation.sync.Sync
+deadline_s: null
+loss_tolerant: false
+preloaded: false
+download_bytes: null
+upload_bytes: null
+compute_s: null

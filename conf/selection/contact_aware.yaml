@@ -1,0 +1,4 @@
+_target_: sagsin_cosim.federation.selection.ContactAware
+ratio: 1.0
+warmup_rounds: 0
+patience: 4.0

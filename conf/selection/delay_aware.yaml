@@ -1,0 +1,4 @@
+_target_: sagsin_cosim.federation.selection.DelayAware
+ratio: 1.0
+warmup_rounds: 0
+groups: 4

@@ -1,0 +1,3 @@
+_target_: sagsin_cosim.federation.selection.RoundRobin
+ratio: 1.0
+warmup_rounds: 0

@@ -1,0 +1,191 @@
+"""The `codec` and `downlink_codec` groups: a vector to bytes and back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Protocol, runtime_checkable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sagsin_cosim.errors import InputError
+from sagsin_cosim.federation.bits import pack, packed_bytes, touched, unpack
+from sagsin_cosim.federation.checks import above_zero, at_least
+
+Vector = NDArray[np.float32]
+Mask = NDArray[np.bool_]
+Ranges = Sequence[tuple[int, int]]
+
+
+@runtime_checkable
+class Codec(Protocol):
+    """May also set two flags, both false when absent.
+
+    `error_feedback`: a sender adds what its last encoding left out to its next update.
+    `encodes_models`: exact enough that the downlink encodes the model itself, not its change.
+    """
+
+    def size_bytes(self, length: int) -> int:
+        """The exact length of every encoding of `length` values."""
+
+    def encode(self, vector: Vector, rng: np.random.Generator) -> bytes: ...
+
+    def decode(self, data: bytes, length: int) -> Vector: ...
+
+
+@runtime_checkable
+class LossTolerant(Protocol):
+    """What a codec adds for `federation.loss_tolerant`."""
+
+    def reliable_bytes(self, length: int) -> int:
+        """How many leading bytes must arrive for the rest to mean anything."""
+
+    def lost_values(self, data: bytes, length: int, lost: Ranges) -> Mask:
+        """The coordinates that cannot be decoded without these [first, past the last) bytes."""
+
+
+def encode_exactly(codec: Codec, vector: Vector, rng: np.random.Generator) -> bytes:
+    """The network has carried the declared size already, so any other length would make its times wrong."""
+    data, declared = bytes(codec.encode(vector, rng)), codec.size_bytes(len(vector))
+    if len(data) != declared:
+        raise InputError(
+            f"{type(codec).__name__}.encode gave {len(data)} bytes, but its size_bytes({len(vector)}) is {declared}. "
+            "A codec's length may depend only on the number of values: pad it, or correct size_bytes."
+        )
+    return data
+
+
+def decode_exactly(codec: Codec, data: bytes, length: int) -> Vector:
+    vector = np.require(codec.decode(data, length), np.float32, ["C", "W"])
+    if vector.shape != (length,):
+        raise InputError(f"{type(codec).__name__}.decode gave the shape {vector.shape}, not ({length},).")
+    return vector
+
+
+@dataclass(frozen=True)
+class Float32:
+    encodes_models: ClassVar[bool] = True
+    _dtype: ClassVar[np.dtype] = np.dtype("<f4")
+
+    def size_bytes(self, length: int) -> int:
+        return length * self._dtype.itemsize
+
+    def encode(self, vector: Vector, rng: np.random.Generator) -> bytes:
+        largest = np.finfo(self._dtype).max
+        return vector.clip(-largest, largest).astype(self._dtype).tobytes()
+
+    def decode(self, data: bytes, length: int) -> Vector:
+        return np.frombuffer(data, self._dtype).astype(np.float32)
+
+    def reliable_bytes(self, length: int) -> int:
+        return 0
+
+    def lost_values(self, data: bytes, length: int, lost: Ranges) -> Mask:
+        return touched(lost, 0, length, 8 * self._dtype.itemsize)
+
+
+@dataclass(frozen=True)
+class Float16(Float32):
+    _dtype: ClassVar[np.dtype] = np.dtype("<f2")
+
+
+@dataclass(frozen=True)
+class Qsgd:
+    """Each bucket's largest magnitude, then every value rounded at random, without bias, to a level within it."""
+
+    bits: int = 4
+    bucket: int = 512
+
+    def __post_init__(self) -> None:
+        at_least("bits", self.bits, 2, 8)
+        at_least("bucket", self.bucket, 1, 2**24)
+
+    @property
+    def _levels(self) -> int:
+        """On each side of zero."""
+        return 2 ** (self.bits - 1) - 1
+
+    def size_bytes(self, length: int) -> int:
+        return self.reliable_bytes(length) + packed_bytes(length, self.bits)
+
+    def reliable_bytes(self, length: int) -> int:
+        return 4 * -(-length // self.bucket)
+
+    def _buckets(self, values: NDArray[np.generic]) -> Vector:
+        padded = np.zeros(len(values) + -len(values) % self.bucket, np.float32)
+        padded[: len(values)] = values
+        return padded.reshape(-1, self.bucket)
+
+    def encode(self, vector: Vector, rng: np.random.Generator) -> bytes:
+        values = self._buckets(vector)
+        scales = np.abs(values).max(axis=1, keepdims=True)
+        values /= np.where(scales > 0, scales, 1)
+        values *= self._levels
+        values += self._levels
+        values += rng.random(values.shape, np.float32)
+        codes = np.minimum(values, 2 * self._levels, out=values).astype(np.uint8).ravel()[: len(vector)]
+        return scales.astype("<f4").tobytes() + pack(codes, self.bits)
+
+    def decode(self, data: bytes, length: int) -> Vector:
+        head = self.reliable_bytes(length)
+        values = self._buckets(unpack(data[head:], length, self.bits))
+        values -= self._levels
+        values *= np.frombuffer(data[:head], "<f4")[:, None] / self._levels
+        return values.ravel()[:length]
+
+    def lost_values(self, data: bytes, length: int, lost: Ranges) -> Mask:
+        return touched(lost, self.reliable_bytes(length), length, self.bits)
+
+
+@dataclass(frozen=True)
+class TopK:
+    """The positions of the largest entries in Elias–Fano form, about 2 + log2(1 ÷ fraction) bits each; then the
+    entries, as float32."""
+
+    fraction: float = 0.02
+    error_feedback: bool = True
+
+    def __post_init__(self) -> None:
+        above_zero("fraction", self.fraction, 1)
+
+    def _layout(self, length: int) -> tuple[int, int, int]:
+        """Entries kept; bits of a position stored plainly; bits that hold the rest of all positions in unary."""
+        kept = max(1, round(self.fraction * length))
+        low_bits = min(max((length // kept).bit_length() - 1, 1), 8)
+        return kept, low_bits, kept + (length >> low_bits)
+
+    def size_bytes(self, length: int) -> int:
+        return self.reliable_bytes(length) + 4 * self._layout(length)[0]
+
+    def reliable_bytes(self, length: int) -> int:
+        kept, low_bits, unary_bits = self._layout(length)
+        return packed_bytes(kept, low_bits) + packed_bytes(unary_bits, 1)
+
+    def encode(self, vector: Vector, rng: np.random.Generator) -> bytes:
+        kept, low_bits, unary_bits = self._layout(len(vector))
+        magnitudes = np.abs(vector)
+        least = np.partition(magnitudes, -kept)[-kept]
+        positions = np.flatnonzero(magnitudes >= least)
+        ties = np.flatnonzero(magnitudes[positions] == least)
+        positions = np.delete(positions, ties[len(ties) - (len(positions) - kept) :])
+        unary = np.zeros(unary_bits, bool)
+        unary[(positions >> low_bits) + np.arange(kept)] = True
+        low = pack((positions % 2**low_bits).astype(np.uint8), low_bits)
+        return low + np.packbits(unary).tobytes() + vector[positions].astype("<f4").tobytes()
+
+    def _positions(self, data: bytes, length: int) -> NDArray[np.intp]:
+        kept, low_bits, _ = self._layout(length)
+        low_bytes = packed_bytes(kept, low_bits)
+        unary = np.unpackbits(np.frombuffer(data[low_bytes : self.reliable_bytes(length)], np.uint8))
+        return (np.flatnonzero(unary.view(bool)) - np.arange(kept)) << low_bits | unpack(
+            data[:low_bytes], kept, low_bits
+        )
+
+    def decode(self, data: bytes, length: int) -> Vector:
+        vector = np.zeros(length, np.float32)
+        vector[self._positions(data, length)] = np.frombuffer(data[self.reliable_bytes(length) :], "<f4")
+        return vector
+
+    def lost_values(self, data: bytes, length: int, lost: Ranges) -> Mask:
+        positions, mask = self._positions(data, length), np.zeros(length, bool)
+        mask[positions] = touched(lost, self.reliable_bytes(length), len(positions), 32)
+        return mask

@@ -1,0 +1,67 @@
+"""Plays a run on the network, one global update at a time."""
+
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from time import monotonic
+
+from sagsin_cosim.federation.fleet import Fleet
+from sagsin_cosim.federation.mode import Mode
+from sagsin_cosim.federation.steps import Step, Stop, Tally
+
+_PROBE_EVERY_S = 1.0
+
+
+class Schedule:
+    """Can play the next step in a thread while the caller trains on the present one."""
+
+    def __init__(self, mode: Mode, fleet: Fleet, rounds: int | None, thread: ThreadPoolExecutor) -> None:
+        self.stop_reason = ""  # set once `next_step` has given None
+        self._fleet, self._rounds, self._thread = fleet, rounds, thread
+        self._plays = mode.play(fleet)
+        self._ahead: Future[Step | None] | None = None
+        self._probed_at = monotonic()
+
+    def run_ahead(self) -> None:
+        self._ahead = self._thread.submit(self._play)
+
+    def next_step(self) -> Step | None:
+        ahead, self._ahead = self._ahead, None
+        return ahead.result() if ahead else self._play()
+
+    def probe(self) -> None:
+        """Raise the simulator's failure now, so that a long round of training does not hide it."""
+        if monotonic() - self._probed_at > _PROBE_EVERY_S and (self._ahead is None or self._ahead.done()):
+            if self._ahead:
+                self._ahead.result()
+            self._fleet.exchange.network.usage()
+            self._probed_at = monotonic()
+
+    def finish(self) -> Tally | None:
+        """Cancel what is still under way. None if a step was played ahead: it is dropped, with all that it did."""
+        if self._ahead:
+            return None
+        self._fleet.exchange.cancel()
+        return self._fleet.exchange.tally()
+
+    def _play(self) -> Step | None:
+        exchange, turn = self._fleet.exchange, self._fleet.turn
+        try:
+            if self._rounds is not None and exchange.round > self._rounds:
+                raise Stop("rounds")
+            arrivals = next(self._plays)
+        except Stop as stop:
+            (self.stop_reason,) = stop.args
+            return None
+        exchange.round += 1
+        return Step(exchange.round - 1, self._fleet.turn - turn, arrivals, exchange.tally())
+
+
+@contextmanager
+def scheduling(mode: Mode, fleet: Fleet, rounds: int | None) -> Iterator[Schedule]:
+    """Closes the network on the way out, which is what ends a step that is still being played."""
+    with ThreadPoolExecutor(1, "schedule") as thread:
+        try:
+            yield Schedule(mode, fleet, rounds, thread)
+        finally:
+            fleet.exchange.network.close()

@@ -1,0 +1,140 @@
+"""The built-in selection policies."""
+
+import math
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from sagsin_cosim.federation.checks import above_zero, at_least
+from sagsin_cosim.federation.view import Client, Pick, Trip, View
+from sagsin_cosim.world.routing import Route
+
+
+@dataclass(frozen=True)
+class Quota:
+    """The two keys that every policy has. The controller applies them."""
+
+    ratio: float = 1.0
+    warmup_rounds: int = 0
+
+    def __post_init__(self) -> None:
+        above_zero("ratio", self.ratio, 1)
+        at_least("warmup_rounds", self.warmup_rounds, 0)
+
+    def count(self, clients: int) -> int:
+        return max(1, math.floor(self.ratio * clients + 0.5))
+
+
+def _uniformly(clients: list[Client], view: View) -> list[Client]:
+    return [clients[index] for index in view.rng.choice(len(clients), min(view.count, len(clients)), replace=False)]
+
+
+class Random:
+    def select(self, view: View) -> Iterable[Client]:
+        return _uniformly(list(view.available), view)
+
+
+class RoundRobin:
+    def __init__(self) -> None:
+        self._next = 0
+
+    def select(self, view: View) -> Iterable[Client]:
+        chosen = sorted(view.available, key=lambda client: (client.index - self._next) % len(view.clients))[
+            : view.count
+        ]
+        self._next = chosen[-1].index + 1
+        return chosen
+
+
+class DelayAware:
+    """Sorts clients by latency into equal groups, and serves the groups in turn."""
+
+    def __init__(self, groups: int = 4) -> None:
+        at_least("groups", groups, 1)
+        self._groups = groups
+        self._turn: deque[set[Client]] = deque()  # the group being served, and those after it
+        self._round = 0
+
+    def select(self, view: View) -> Iterable[Client]:
+        if view.round != self._round and self._turn:
+            self._turn.popleft()
+        self._round = view.round
+        while True:
+            if not self._turn:
+                self._regroup(view)
+            if members := [client for client in view.available if client in self._turn[0]]:
+                return _uniformly(members, view)
+            self._turn.popleft()
+
+    def _regroup(self, view: View) -> None:
+        def latency_ns(client: Client) -> float:
+            if client.round_trip_ns is not None and not client.failure:
+                return client.round_trip_ns
+            trip = view.trip(client, view.now_ns)
+            return trip.end_ns - view.now_ns if trip else math.inf
+
+        ranked = sorted([*view.available, *(client for client in view.clients if client.busy)], key=latency_ns)
+        for places in np.array_split(np.arange(len(ranked)), min(self._groups, len(ranked))):
+            self._turn.append({ranked[place] for place in places})
+
+
+class ProportionalFair:
+    """Prefers clients whose link is at its best: the highest present rate ÷ own mean rate."""
+
+    def __init__(self) -> None:
+        self._means: dict[Client, tuple[int, float]] = {}  # how many rates were seen, and their mean
+
+    def select(self, view: View) -> Iterable[Client]:
+        # Steady links all score 1, and then the one that has waited longest goes first.
+        return sorted(view.available, key=lambda client: (-self._score(client, view), client.chosen_turn))[: view.count]
+
+    def _score(self, client: Client, view: View) -> float:
+        rate_bps = view.rate_bps(client)
+        seen, mean_bps = self._means.get(client, (0, 0.0))
+        mean_bps += (rate_bps - mean_bps) / (seen + 1)
+        self._means[client] = seen + 1, mean_bps
+        return rate_bps / mean_bps if mean_bps else 0.0
+
+
+@dataclass(frozen=True)
+class ContactAware:
+    """Takes the jobs that would end soonest by the contact plan, and starts each when its model is freshest."""
+
+    patience: float = 4.0
+
+    def __post_init__(self) -> None:
+        above_zero("patience", self.patience)
+
+    def select(self, view: View) -> Iterable[Client | Pick]:
+        trips = {client: trip for client in view.available if (trip := view.trip(client, view.now_ns))}
+        if not trips:  # their transfers will fail, and say why
+            return view.available[: view.count]
+
+        def cost(client: Client) -> tuple[float, int]:
+            turns_waited = (view.turn - client.chosen_turn) / len(view.clients)
+            return (trips[client].end_ns - view.now_ns) * (1 - turns_waited / self.patience), client.chosen_turn
+
+        chosen = sorted(trips, key=cost)[: view.count]
+        if not view.carries_over:
+            return chosen
+        return [Pick(client, _freshest_start_ns(client, trips[client], view)) for client in chosen]
+
+
+def _freshest_start_ns(client: Client, trip: Trip, view: View) -> int:
+    """The pass that would carry the upload, if the whole job fits in it; else the first chance to download."""
+    if wait_ns := _wait_ns(trip.upload, trip.ready_ns):
+        later = view.trip(client, later_ns := trip.ready_ns + wait_ns)
+        if later and not _wait_ns(later.download, later_ns) and not _wait_ns(later.upload, later.ready_ns):
+            return later_ns
+    return view.now_ns + _wait_ns(trip.download, view.now_ns)
+
+
+def _wait_ns(route: Route | None, start_ns: int) -> int:
+    """How long a transfer waits for its legs to open."""
+    waited_ns = 0
+    for leg in route.legs if route else ():
+        waited_ns += leg.opens_ns - start_ns
+        start_ns = leg.arrival_ns
+    return waited_ns

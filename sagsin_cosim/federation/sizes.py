@@ -1,0 +1,68 @@
+"""How many bytes each download and upload takes."""
+
+from dataclasses import dataclass
+
+from sagsin_cosim.federation.codecs import Codec, Float32, LossTolerant
+
+# Before each encoding: the model's version, the samples behind it, and the encoding's length.
+HEADER_BYTES = 16
+
+
+@dataclass(frozen=True)
+class Wire:
+    """What a run puts on the network."""
+
+    codec: Codec
+    downlink_codec: Codec
+    preloaded: bool
+    loss_tolerant: bool
+    download_bytes: int | None
+    upload_bytes: int | None
+
+    @property
+    def sends_changes(self) -> bool:
+        """Whether the downlink carries each version's change, which is of use only with the version before."""
+        return not getattr(self.downlink_codec, "encodes_models", False)
+
+
+class Sizes:
+    def __init__(self, wire: Wire, length: int) -> None:
+        self._wire = wire
+        self.upload = _given_or(wire.upload_bytes, HEADER_BYTES + wire.codec.size_bytes(length))
+        self.reliable: int | None = None
+        if wire.loss_tolerant and isinstance(wire.codec, LossTolerant):
+            self.reliable = HEADER_BYTES + wire.codec.reliable_bytes(length)
+        self._encoded = wire.downlink_codec.size_bytes(length)
+        self._whole = Float32().size_bytes(length)
+        # A node holds one version, and the changes that led to it since its last whole model.
+        self._held: dict[str, int] = {}
+        self._last_whole: dict[str, int] = {}
+
+    @property
+    def next_download(self) -> int:
+        """For a receiver that holds the model before."""
+        return _given_or(self._wire.download_bytes, HEADER_BYTES + self._encoded)
+
+    def download(self, sender: str, receiver: str, version: int) -> int:
+        if self._wire.sends_changes:
+            changes = self._changes(sender, receiver, version)
+            body = self._whole if changes is None else changes * self._encoded
+        else:
+            body = 0 if self._wire.preloaded and version == 0 else self._encoded
+        return _given_or(self._wire.download_bytes, HEADER_BYTES + body)
+
+    def delivered(self, sender: str, receiver: str, version: int) -> None:
+        if self._changes(sender, receiver, version) is None:
+            self._last_whole[receiver] = version
+        self._held[receiver] = version
+
+    def _changes(self, sender: str, receiver: str, version: int) -> int | None:
+        """How many changes bring the receiver up to date, or None where it needs the whole model or that is shorter."""
+        held = self._held.get(receiver, 0 if self._wire.preloaded else -1)
+        if held < self._last_whole.get(sender, 0) or (version - held) * self._encoded > self._whole:
+            return None
+        return version - held
+
+
+def _given_or(given_bytes: int | None, true_bytes: int) -> int:
+    return true_bytes if given_bytes is None else given_bytes

@@ -1,0 +1,107 @@
+"""What a selection policy sees: the clock, the contact plan and the past, but never the future of the network."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
+
+from sagsin_cosim.federation.sizes import Sizes
+from sagsin_cosim.network.records import Usage
+from sagsin_cosim.world.model import Node, World
+from sagsin_cosim.world.routing import Route, Router
+from sagsin_cosim.world.timeline import state_at
+
+
+@dataclass(slots=True, eq=False)
+class Client:
+    """The controller keeps these up to date; a policy only reads them."""
+
+    name: str
+    index: int  # its place in `View.clients`
+    node: Node
+    samples: int
+    compute_ns: int  # for one job
+    uploads: int = 0  # that it has begun
+    busy: bool = False
+    chosen_round: int = 0  # the last in which it was chosen; 0 for never
+    chosen_turn: int = 0  # how many choices of any client had been made by then
+    delivered_version: int = 0  # that its last delivered update was trained from
+    round_trip_ns: int | None = None  # of its last job, from download to upload; so far, if that was cut short
+    failure: str = ""  # why its last job failed, if it did
+
+
+class Pick(NamedTuple):
+    client: Client
+    start_ns: int  # when its download starts
+
+
+class Trip(NamedTuple):
+    """A job as the contact plan foresees it, with the links to itself."""
+
+    download: Route | None  # None when it is free
+    ready_ns: int  # when the upload starts
+    upload: Route | None
+    end_ns: int
+
+
+@dataclass(frozen=True)
+class View:
+    now_ns: int
+    round: int  # the global update under way, from 1
+    count: int  # how many clients are wanted
+    turn: int  # how many choices have been made
+    available: Sequence[Client]  # idle, alive, with data and with privacy budget, in the scenario's order
+    clients: Sequence[Client]
+    carries_over: bool  # new versions appear while others work, so a later download gets a fresher model
+    rng: np.random.Generator  # draw only from this, or a run can be neither repeated nor resumed
+    world: World
+    router: Router
+    sizes: Sizes
+    _read_usage: Callable[[], Usage]
+
+    def staleness(self, client: Client) -> int:
+        """Versions since the one that its last delivered update was trained from."""
+        return self.round - 1 - client.delivered_version
+
+    def battery_j(self, client: Client) -> float:
+        """What is left; infinite without a battery."""
+        if client.node.battery_j is None:
+            return float("inf")
+        usage = self._usage
+        parts = usage.transmit_j, usage.receive_j, usage.idle_j, usage.compute_j
+        return max(0.0, client.node.battery_j - sum(part[client.node.index] for part in parts))
+
+    def rate_bps(self, client: Client) -> float:
+        """The present rate of the slowest link on its way to the server; 0 while one is out of contact."""
+        route = self.router.plan(client.name, self.world.server.name, self.sizes.upload, self.now_ns)
+        if route is None:
+            return 0.0
+        return min(state_at(arc, self.now_ns).rate_bps for leg in route.legs for arc in leg.arcs)
+
+    def trip(self, client: Client, start_ns: int) -> Trip | None:
+        """The job whose download starts then, or None if it has no route."""
+        server = self.world.server.name
+        download = upload = None
+        time_ns = start_ns
+        if size_bytes := self.sizes.download(server, client.name, self.round - 1):
+            if (download := self.router.plan(server, client.name, size_bytes, time_ns)) is None:
+                return None
+            time_ns = download.arrival_ns
+        ready_ns = time_ns + client.compute_ns
+        if self.sizes.upload and (upload := self.router.plan(client.name, server, self.sizes.upload, ready_ns)) is None:
+            return None
+        return Trip(download, ready_ns, upload, upload.arrival_ns if upload else ready_ns)
+
+    @cached_property
+    def _usage(self) -> Usage:
+        return self._read_usage()
+
+
+@runtime_checkable
+class Policy(Protocol):
+    """The `selection` group."""
+
+    def select(self, view: View) -> Iterable[Client | Pick]:
+        """Some of `view.available`, each once. A bare client starts now."""

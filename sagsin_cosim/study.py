@@ -1,0 +1,162 @@
+"""The loop of a run: take a step from the schedule, train on it, write it down."""
+
+from collections.abc import Callable
+from time import perf_counter
+
+import msgspec
+import torch
+
+from sagsin_cosim import config
+from sagsin_cosim.errors import InputError
+from sagsin_cosim.federation.exchange import Exchange, to_ns
+from sagsin_cosim.federation.fleet import Fleet
+from sagsin_cosim.federation.schedule import Schedule, scheduling
+from sagsin_cosim.federation.sizes import Sizes
+from sagsin_cosim.federation.trainer import Trainer
+from sagsin_cosim.federation.view import Client
+from sagsin_cosim.learning import learner as learning
+from sagsin_cosim.learning.settings import TrainSettings
+from sagsin_cosim.logbook import Learned, Logbook
+from sagsin_cosim.network.protocol import Network
+from sagsin_cosim.recording import record_world
+from sagsin_cosim.results.folder import Checkpoint, RunFolder
+from sagsin_cosim.results.records import RoundRecord
+from sagsin_cosim.settings import LEARNING_GROUPS, Settings
+from sagsin_cosim.world.routing import Router
+
+# Checkpoints are as frequent as this share of the wall time allows.
+_CHECKPOINT_SHARE = 0.02
+
+
+def _build_learner(settings: Settings) -> learning.Learner:
+    top, values = settings.top, settings.values
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(top.seed)  # a user's data set may draw as it is made
+        groups = {group: config.build(group, values[group]) for group in LEARNING_GROUPS if group != "model"}
+    return learning.Learner(
+        **groups,
+        model=config.prepare("model", values["model"]),
+        train=config.fill("train", TrainSettings, values["train"]),
+        clients=[learning.Client(node.name, node.group) for node in settings.world.clients],
+        seed=top.seed,
+        device=top.device,
+        rounds=top.rounds and top.rounds * settings.mode.uploads_per_round,
+    )
+
+
+def _build_fleet(settings: Settings, network: Network, learner: learning.Learner) -> Fleet:
+    world = settings.world
+    return Fleet(
+        world=world,
+        router=Router(world, settings.transport.name),
+        exchange=Exchange(network, to_ns(settings.top.max_time_s)),
+        sizes=Sizes(settings.wire, learner.size),
+        clients=[
+            Client(node.name, index, node, learner.samples[index], settings.mode.compute_ns(node, learner.flops[index]))
+            for index, node in enumerate(world.clients)
+        ],
+        policy=settings.policy,
+        quota=settings.quota,
+        max_uploads=learner.ledger.max_uploads,
+        seed=settings.top.seed,
+    )
+
+
+class Study:
+    def __init__(self, settings: Settings, network: Network, folder: RunFolder, started_at: float) -> None:
+        self._settings, self._network, self._folder, self._started_at = settings, network, folder, started_at
+        self._learner = _build_learner(settings)
+        self._trainer = Trainer(self._learner, settings.world, settings.wire, settings.aggregation, settings.top.seed)
+        self._log = Logbook(settings.world, self._learner)
+        self._fleet = _build_fleet(settings, network, self._learner)
+        self._checkpoint_due_at = 0.0
+        self._provenance = network.provenance()  # waits for the simulator, which may refuse its settings
+
+    @property
+    def _wall_s(self) -> float:
+        return perf_counter() - self._started_at
+
+    def run(self, on_round: Callable[[RoundRecord], None], *, resumes: bool) -> None:
+        settings, folder, log = self._settings, self._folder, self._log
+        with scheduling(settings.mode, self._fleet, settings.top.rounds) as schedule:
+            if resumes:
+                self._catch_up(schedule)
+            stop_reason = self._train(schedule, on_round)
+            if tally := schedule.finish():
+                folder.append_transfers(log.count(tally))
+        if not log.learned.rounds:
+            log.learned.accuracy = self._learner.evaluate(self._trainer.model).accuracy
+        record_world(folder, settings.world, log.last.usage, log.last.now_ns)
+        named = self._learner.named_tensors(self._trainer.model)
+        folder.write_model({name: tensor.numpy() for name, tensor in named.items()})
+        folder.write_clients(log.clients())
+        details = {"device": settings.top.device, "parameters": self._learner.size}
+        folder.finish(log.summary(stop_reason, self._wall_s, self._provenance, details))
+
+    def _train(self, schedule: Schedule, on_round: Callable[[RoundRecord], None]) -> str:
+        """Returns why it stopped."""
+        log, top = self._log, self._settings.top
+        while step := schedule.next_step():
+            # A step played ahead cannot be taken back. That matters only if this one turns out to be the last
+            # while it leaves transfers open, or while the simulator writes files.
+            must_end_in_step = bool(step.tally.open_transfers) or self._settings.records_packets
+            ahead = not (must_end_in_step and (top.target_accuracy is not None or log.learned.diverged))
+            if ahead:
+                schedule.run_ahead()
+            applied = self._trainer.apply(step, schedule.probe)
+            score = self._learner.evaluate(self._trainer.model)
+            self._folder.append_transfers(log.count(step.tally))
+            record = log.round(step, applied, score, self._wall_s)
+            self._folder.append_round(record)
+            stop_reason = "" if ahead and must_end_in_step else self._reason_to_stop()
+            if not stop_reason:  # a resume then always has a step to take, and ends as an unbroken run does
+                self._checkpoint_if_due()
+            on_round(record)
+            if stop_reason:
+                return stop_reason
+        return "diverged" if log.learned.diverged else schedule.stop_reason
+
+    def _reason_to_stop(self) -> str:
+        learned, target = self._log.learned, self._settings.top.target_accuracy
+        if learned.diverged:
+            return "diverged"
+        return "target_accuracy" if target is not None and learned.accuracy >= target else ""
+
+    def _checkpoint_if_due(self) -> None:
+        # Secure noise cannot be drawn again, so a round whose results were shown is never repeated.
+        began_at = perf_counter()
+        if began_at < self._checkpoint_due_at and not self._settings.values["privacy"].get("secure"):
+            return
+        log = self._log
+        state = {
+            "learned": msgspec.to_builtins(log.learned),
+            "history": log.history.hexdigest(),
+            "wall_s": self._wall_s,
+        }
+        self._folder.save_checkpoint(self._trainer.arrays(), state)
+        self._checkpoint_due_at = began_at + (perf_counter() - began_at) / _CHECKPOINT_SHARE
+
+    def _catch_up(self, schedule: Schedule) -> None:
+        """ns-3 cannot be saved, so the steps up to the checkpoint are played again, without their training."""
+        if checkpoint := self._folder.read_checkpoint():
+            self._replay(schedule, checkpoint)
+            self._trainer.restore(checkpoint.arrays)
+            self._started_at -= checkpoint.state["wall_s"]
+        self._folder.restore()
+        self._folder.write_config(self._settings.values)
+
+    def _replay(self, schedule: Schedule, checkpoint: Checkpoint) -> None:
+        log = self._log
+        log.learned = msgspec.convert(checkpoint.state["learned"], Learned)
+        for _ in range(log.learned.rounds):
+            if (step := schedule.next_step()) is None:
+                raise InputError(
+                    f"resume: the run has made {log.learned.rounds} rounds already, "
+                    f"but would now stop before that, for {schedule.stop_reason}."
+                )
+            log.count(step.tally)
+        if log.history.hexdigest() != checkpoint.state["history"]:
+            raise InputError(
+                "resume: the replayed transfers differ from those of the broken run. Has a file that the scenario "
+                "reads changed, or the version of ns-3, or does a selection policy draw other than from view.rng?"
+            )

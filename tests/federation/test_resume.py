@@ -1,0 +1,89 @@
+from pathlib import Path
+
+import pytest
+
+from sagsin_cosim import run, study
+from sagsin_cosim.errors import InputError
+
+SMALL = "scenario.clients=4", "partition.samples=20", "model.hidden=[2]", "rounds=6", "selection.ratio=0.75"
+BUFFERED = "federation=buffered", "federation.size=2", "codec=topk", "downlink_codec=qsgd", "privacy=user"
+
+pytestmark = pytest.mark.usefixtures("no_report")
+
+
+def results(result):
+    tables = result.rounds.drop(columns="wall_s"), result.transfers, result.clients
+    return [table.to_csv() for table in tables], (result.path / "model.safetensors").read_bytes()
+
+
+def break_after(rounds):
+    def on_round(record):
+        if record.round == rounds:
+            raise KeyboardInterrupt
+
+    return on_round
+
+
+@pytest.fixture
+def broken(configure, tmp_path, monkeypatch):
+    """Breaks a run after three rounds, and a checkpoint at each."""
+    monkeypatch.setattr(study, "_CHECKPOINT_SHARE", 1e9)
+
+    def broken_run(*overrides):
+        with pytest.raises(KeyboardInterrupt):
+            run(configure(*overrides), tmp_path / "broken", break_after(3))
+        return f"resume={tmp_path / 'broken'}"
+
+    return broken_run
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        (*BUFFERED, *SMALL),
+        ("selection=delay_aware", "codec=qsgd", "privacy=record", *SMALL),
+        (*SMALL, "aggregation._target_=median_aggregation.MedianWithMomentum"),
+    ],
+)
+def test_a_resume_trains_only_the_rest_and_gives_what_an_unbroken_run_does(
+    configure, broken, tmp_path, monkeypatch, overrides
+):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples")
+    trained = []
+    resumed = run(configure(*overrides, broken(*overrides)), on_round=lambda record: trained.append(record.round))
+    assert trained == [4, 5, 6]
+    assert resumed.rounds.wall_s.is_monotonic_increasing
+    assert results(resumed) == results(run(configure(*overrides), tmp_path / "unbroken"))
+
+
+def test_a_conflicting_config_is_refused_with_the_difference(configure, broken):
+    with pytest.raises(InputError, match=r"train\.lr: 0\.1 in the folder, 0\.5 now"):
+        run(configure(*SMALL, "train.lr=0.5", broken(*SMALL)))
+
+
+def test_more_rounds_go_on_from_a_finished_run_but_do_not_stretch_its_privacy_budget(configure, tmp_path):
+    private = "privacy=user", *SMALL, "selection.ratio=0.5"
+    first = run(configure(*private, "rounds=2"), tmp_path / "run").clients
+    longer = run(configure(*private, "rounds=50", f"resume={tmp_path / 'run'}"))
+    assert longer.summary["stop_reason"] == "privacy_budget"
+    assert longer.clients.noise_multiplier.equals(first.noise_multiplier)
+    assert results(longer) == results(
+        run(configure(*private, "rounds=50", "privacy.max_uploads=2"), tmp_path / "other")
+    )
+
+
+def test_a_finished_run_is_left_alone_and_a_refused_resume_loses_nothing(configure, broken):
+    resume = broken(*SMALL)
+    path = run(configure(*SMALL, resume)).path
+    before = {file: file.read_bytes() for file in path.iterdir()}
+    run(configure(*SMALL, resume))
+    with pytest.raises(InputError, match="has made 6 rounds already"):
+        run(configure(*SMALL, "rounds=2", resume))
+    assert {file: file.read_bytes() for file in before} == before
+
+
+def test_a_changed_scenario_file_is_noticed(toy, tmp_path):
+    with pytest.raises(KeyboardInterrupt):
+        toy(a={}, on_round=break_after(2))
+    with pytest.raises(InputError, match="the replayed transfers differ"):
+        toy(f"resume={tmp_path / 'run-0'}", a=dict(compute_s=1))
