@@ -103,7 +103,7 @@ class Study:
             ahead = not (must_end_in_step and (top.target_accuracy is not None or log.learned.diverged))
             if ahead:
                 schedule.run_ahead()
-            applied = self._trainer.apply(step, schedule.probe)
+            applied = self._trainer.apply(step, self._network.raise_if_ended)
             score = self._learner.evaluate(self._trainer.model)
             self._folder.append_transfers(log.count(step.tally))
             record = log.round(step, applied, score, self._wall_s)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Protocol, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -61,31 +61,41 @@ def decode_exactly(codec: Codec, data: bytes, length: int) -> Vector:
     return vector
 
 
-@dataclass(frozen=True)
 class Float32:
-    encodes_models: ClassVar[bool] = True
-    _dtype: ClassVar[np.dtype] = np.dtype("<f4")
+    encodes_models = True
+    _bytes_each = 4
 
     def size_bytes(self, length: int) -> int:
-        return length * self._dtype.itemsize
+        return length * self._bytes_each
 
     def encode(self, vector: Vector, rng: np.random.Generator) -> bytes:
-        largest = np.finfo(self._dtype).max
-        return vector.clip(-largest, largest).astype(self._dtype).tobytes()
+        return vector.tobytes()
 
     def decode(self, data: bytes, length: int) -> Vector:
-        return np.frombuffer(data, self._dtype).astype(np.float32)
+        return np.frombuffer(data, np.float32)
 
     def reliable_bytes(self, length: int) -> int:
         return 0
 
     def lost_values(self, data: bytes, length: int, lost: Ranges) -> Mask:
-        return touched(lost, 0, length, 8 * self._dtype.itemsize)
+        return touched(lost, 0, length, 8 * self._bytes_each)
 
 
-@dataclass(frozen=True)
 class Float16(Float32):
-    _dtype: ClassVar[np.dtype] = np.dtype("<f2")
+    """Converts through torch, which is many times faster at it than NumPy, but must not load before the simulator."""
+
+    _bytes_each = 2
+
+    def encode(self, vector: Vector, rng: np.random.Generator) -> bytes:
+        import torch
+
+        largest = torch.finfo(torch.float16).max
+        return torch.from_numpy(vector.clip(-largest, largest)).half().numpy().tobytes()
+
+    def decode(self, data: bytes, length: int) -> Vector:
+        import torch
+
+        return torch.frombuffer(bytearray(data), dtype=torch.float16).float().numpy()
 
 
 @dataclass(frozen=True)
@@ -119,10 +129,12 @@ class Qsgd:
         values = self._buckets(vector)
         scales = np.abs(values).max(axis=1, keepdims=True)
         values /= np.where(scales > 0, scales, 1)
-        values *= self._levels
-        values += self._levels
-        values += rng.random(values.shape, np.float32)
-        codes = np.minimum(values, 2 * self._levels, out=values).astype(np.uint8).ravel()[: len(vector)]
+        # In fixed point with 16 bits of fraction: adding 16 random bits carries with just that chance.
+        values *= self._levels << 16
+        fixed = values.ravel()[: len(vector)].astype(np.int32)
+        fixed += rng.bit_generator.random_raw(-(-len(vector) // 4)).view(np.uint16)[: len(vector)]
+        fixed >>= 16
+        codes = fixed.astype(np.uint8) + np.uint8(self._levels)
         return scales.astype("<f4").tobytes() + pack(codes, self.bits)
 
     def decode(self, data: bytes, length: int) -> Vector:

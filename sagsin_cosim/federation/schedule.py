@@ -3,13 +3,10 @@
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from time import monotonic
 
 from sagsin_cosim.federation.fleet import Fleet
 from sagsin_cosim.federation.mode import Mode
 from sagsin_cosim.federation.steps import Step, Stop, Tally
-
-_PROBE_EVERY_S = 1.0
 
 
 class Schedule:
@@ -20,7 +17,6 @@ class Schedule:
         self._fleet, self._rounds, self._thread = fleet, rounds, thread
         self._plays = mode.play(fleet)
         self._ahead: Future[Step | None] | None = None
-        self._probed_at = monotonic()
 
     def run_ahead(self) -> None:
         self._ahead = self._thread.submit(self._play)
@@ -28,14 +24,6 @@ class Schedule:
     def next_step(self) -> Step | None:
         ahead, self._ahead = self._ahead, None
         return ahead.result() if ahead else self._play()
-
-    def probe(self) -> None:
-        """Raise the simulator's failure now, so that a long round of training does not hide it."""
-        if monotonic() - self._probed_at > _PROBE_EVERY_S and (self._ahead is None or self._ahead.done()):
-            if self._ahead:
-                self._ahead.result()
-            self._fleet.exchange.network.usage()
-            self._probed_at = monotonic()
 
     def finish(self) -> Tally | None:
         """Cancel what is still under way. None if a step was played ahead: it is dropped, with all that it did."""

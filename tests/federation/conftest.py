@@ -70,6 +70,17 @@ def no_report(monkeypatch):
 
 
 @pytest.fixture
+def results():
+    """A run's tables and model, wall times aside."""
+
+    def comparable(result):
+        tables = result.rounds.drop(columns="wall_s"), result.transfers, result.clients
+        return [table.to_csv() for table in tables], (result.path / "model.safetensors").read_bytes()
+
+    return comparable
+
+
+@pytest.fixture
 def toy(configure, no_report, monkeypatch, tmp_path):
     """Runs toy clients. Each is `name=dict(goal, samples, link=..., via=..., <node keys>)`, on its own wired link.
 

@@ -3,7 +3,7 @@ from pytest import approx
 
 def test_each_update_starts_from_its_download_and_is_discounted_by_staleness(toy):
     result = toy(
-        "federation=buffered", "federation.size=1", "rounds=4", quick=dict(goal=8), slow=dict(goal=40, compute_s=3)
+        "federation=buffered", "federation.size=1", "rounds=4", quick={"goal": 8}, slow={"goal": 40, "compute_s": 3}
     )
     # quick arrives at 2, 4 and 6 s; slow at 5 s, from version 0, when the server is at version 2.
     assert result.rounds.time_s.tolist() == [2, 4, 5, 6]
@@ -17,9 +17,9 @@ def test_a_buffer_takes_the_mean_by_samples_and_what_is_left_carries_over(toy):
         "federation=buffered",
         "federation.size=2",
         "rounds=2",
-        a=dict(goal=8, samples=1),
-        b=dict(goal=16, samples=3),
-        c=dict(goal=32, samples=4),
+        a={"goal": 8, "samples": 1},
+        b={"goal": 16, "samples": 3},
+        c={"goal": 32, "samples": 4},
     )
     # All three arrive at 2 s, and c stays in the buffer. At 4 s a joins it, from version 1, which is 7.
     assert result.rounds.time_s.tolist() == [2, 4]
@@ -28,14 +28,14 @@ def test_a_buffer_takes_the_mean_by_samples_and_what_is_left_carries_over(toy):
 
 
 def test_a_buffer_of_all_equal_clients_is_fedavg(toy):
-    clients = dict(a=dict(goal=8, samples=2), b=dict(goal=-3, samples=5))
+    clients = {"a": {"goal": 8, "samples": 2}, "b": {"goal": -3, "samples": 5}}
     buffered, sync = toy("federation=buffered", "federation.size=2", **clients), toy(**clients)
     assert buffered.model.tolist() == sync.model.tolist()
     assert buffered.transfers.equals(sync.transfers)
 
 
 def test_a_deadline_empties_the_buffer_and_cancels_nothing(toy):
-    result = toy("federation=buffered", "federation.deadline_s=3", "rounds=3", a=dict(compute_s=2))
+    result = toy("federation=buffered", "federation.deadline_s=3", "rounds=3", a={"compute_s": 2})
     assert result.rounds[["time_s", "aggregated", "staleness_mean"]].values.tolist() == [
         [3, 0, 0],
         [6, 1, 1],
@@ -45,7 +45,7 @@ def test_a_deadline_empties_the_buffer_and_cancels_nothing(toy):
 
 def test_an_upload_in_flight_at_the_end_is_cancelled_and_charged(toy):
     result = toy(
-        "federation=buffered", "federation.size=1", "target_accuracy=0.069", a={}, slow=dict(link=dict(rate="64bps"))
+        "federation=buffered", "federation.size=1", "target_accuracy=0.069", a={}, slow={"link": {"rate": "64bps"}}
     )
     assert result.transfers.iloc[-1][["src", "status", "start_s", "end_s"]].tolist() == ["slow", "cancelled", 4, 6]
     assert result.clients.uploads.tolist() == [3, 1]

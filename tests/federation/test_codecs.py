@@ -68,7 +68,7 @@ def test_fp16_rounds_and_saturates():
 
 def test_error_feedback_sends_later_what_topk_left_out(toy):
     overrides = "codec=topk", "codec.fraction=0.25", "rounds=2"
-    client = dict(goal=[8, 6, 0, 0])
+    client = {"goal": [8, 6, 0, 0]}
     # Round 1 sends the 4 of (4, 3). Round 2 has (2, 3), and with the 3 left over sends 6.
     assert toy(*overrides, a=client).model.tolist() == [4, 6, 0, 0]
     assert toy(*overrides, "codec.error_feedback=false", a=client).model.tolist() == [4, 3, 0, 0]
@@ -76,19 +76,19 @@ def test_error_feedback_sends_later_what_topk_left_out(toy):
 
 @pytest.mark.parametrize("group", ["codec", "downlink_codec"])
 def test_topk_of_everything_is_fedavg(toy, group):
-    clients = dict(a=dict(goal=[1, -2, 3, 4], samples=2), b=dict(goal=[5, 6, -7, 0], samples=3))
+    clients = {"a": {"goal": [1, -2, 3, 4], "samples": 2}, "b": {"goal": [5, 6, -7, 0], "samples": 3}}
     assert toy(f"{group}=topk", f"{group}.fraction=1", **clients).model == approx(toy(**clients).model)
 
 
 def test_clients_train_from_the_decoded_download(toy):
-    result = toy("downlink_codec=fp16", "rounds=2", a=dict(goal=4098))
+    result = toy("downlink_codec=fp16", "rounds=2", a={"goal": 4098})
     assert [job.start[0].item() for job in result.jobs] == [0, 2048]
     assert result.transfers.query("src == 'server'").bytes.tolist() == [16 + 8] * 2
 
 
 @pytest.mark.parametrize("preloaded", [False, True])
 def test_a_client_that_missed_versions_gets_each_change_since(toy, preloaded):
-    client = dict(goal=[8, 6] + [0] * 98)
+    client = {"goal": [8, 6] + [0] * 98}
     result = toy(
         *("downlink_codec=topk", "downlink_codec.fraction=0.01", f"federation.preloaded={preloaded}"),
         *("selection=round_robin", "selection.ratio=0.33", "rounds=5"),
@@ -118,7 +118,7 @@ def test_each_coordinate_is_averaged_over_the_clients_that_delivered_it(toy, mon
         return progress
 
     monkeypatch.setattr(AnalyticNetwork, "advance", lossy)
-    result = toy("federation.loss_tolerant=true", "rounds=1", a=dict(goal=8, samples=1), b=dict(goal=16, samples=3))
+    result = toy("federation.loss_tolerant=true", "rounds=1", a={"goal": 8, "samples": 1}, b={"goal": 16, "samples": 3})
     assert result.model.tolist() == [7, 8, 0, 7]
 
 

@@ -18,14 +18,14 @@ MODES = st.one_of(
     ),
 )
 CLIENTS = st.fixed_dictionaries(
-    dict(
-        goal=st.integers(-50, 50),
-        samples=st.integers(1, 9),
-        compute_s=st.sampled_from([0, 1, 7.5]),
-        via=st.sampled_from(["server", "hub"]),
-        link=st.sampled_from([{}, dict(rate="50bps", delay="100ms"), dict(outages_s=[[2, 9], [12, 30]])]),
-    ),
-    optional=dict(battery_wh=st.sampled_from([0.01, 0.1])),
+    {
+        "goal": st.integers(-50, 50),
+        "samples": st.integers(1, 9),
+        "compute_s": st.sampled_from([0, 1, 7.5]),
+        "via": st.sampled_from(["server", "hub"]),
+        "link": st.sampled_from([{}, {"rate": "50bps", "delay": "100ms"}, {"outages_s": [[2, 9], [12, 30]]}]),
+    },
+    optional={"battery_wh": st.sampled_from([0.01, 0.1])},
 )
 
 
@@ -55,7 +55,7 @@ def test_causality_totals_and_budget(toy, mode, keys, max_uploads, clients, hub_
         *(f"{key}={value}" for key, value in keys.items()),
         "rounds=6",
         max_uploads=max_uploads,
-        hub=dict(trains=hub_trains, aggregates=True),
+        hub={"trains": hub_trains, "aggregates": True},
         **{f"c{number}": client for number, client in enumerate(clients)},
     )
     transfers, rounds, summary = list(result.transfers.itertuples()), result.rounds, result.summary

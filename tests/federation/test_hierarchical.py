@@ -3,12 +3,12 @@ from pytest import approx
 
 from sagsin_cosim.errors import InputError
 
-SEA = dict(
-    buoy=dict(trains=False, aggregates=True, link=dict(rate="64bps")),
-    a=dict(goal=8, samples=1, via="buoy"),
-    b=dict(goal=16, samples=3, via="buoy", compute_s=1),
-    shore=dict(goal=2, samples=4),
-)
+SEA = {
+    "buoy": {"trains": False, "aggregates": True, "link": {"rate": "64bps"}},
+    "a": {"goal": 8, "samples": 1, "via": "buoy"},
+    "b": {"goal": 16, "samples": 3, "via": "buoy", "compute_s": 1},
+    "shore": {"goal": 2, "samples": 4},
+}
 
 
 def test_an_edge_runs_its_rounds_and_sends_one_update_weighted_by_the_samples_behind_it(toy):
@@ -26,7 +26,7 @@ def test_one_edge_round_is_fedavg(toy):
 
 
 def test_an_edge_that_trains_counts_its_own_update_without_sending_it(toy):
-    nodes = SEA | dict(buoy=dict(goal=32, samples=2, aggregates=True))
+    nodes = SEA | {"buoy": {"goal": 32, "samples": 2, "aggregates": True}}
     result = toy("federation=hierarchical", "rounds=1", **nodes)
     assert result.model == approx([(2 * 16 + 4 + 3 * 8 + 4 * 1) / 10] * 4)
     assert not (result.transfers.src == result.transfers.dst).any()
@@ -47,8 +47,8 @@ def test_an_edge_that_misses_the_deadline_adds_nothing_and_its_clients_are_charg
 
 
 def test_an_edge_encodes_its_mean_again(toy):
-    buoy = dict(trains=False, aggregates=True)
-    a, b = dict(goal=[8, 1, 0, 0], via="buoy"), dict(goal=[0, 1, 12, 0], via="buoy")
+    buoy = {"trains": False, "aggregates": True}
+    a, b = {"goal": [8, 1, 0, 0], "via": "buoy"}, {"goal": [0, 1, 12, 0], "via": "buoy"}
     result = toy("federation=hierarchical", "codec=topk", "codec.fraction=0.25", "rounds=1", buoy=buoy, a=a, b=b)
     assert result.model.tolist() == [0, 0, 3, 0]
 

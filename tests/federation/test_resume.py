@@ -11,11 +11,6 @@ BUFFERED = "federation=buffered", "federation.size=2", "codec=topk", "downlink_c
 pytestmark = pytest.mark.usefixtures("no_report")
 
 
-def results(result):
-    tables = result.rounds.drop(columns="wall_s"), result.transfers, result.clients
-    return [table.to_csv() for table in tables], (result.path / "model.safetensors").read_bytes()
-
-
 def break_after(rounds):
     def on_round(record):
         if record.round == rounds:
@@ -46,7 +41,7 @@ def broken(configure, tmp_path, monkeypatch):
     ],
 )
 def test_a_resume_trains_only_the_rest_and_gives_what_an_unbroken_run_does(
-    configure, broken, tmp_path, monkeypatch, overrides
+    configure, broken, results, tmp_path, monkeypatch, overrides
 ):
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples")
     trained = []
@@ -61,7 +56,7 @@ def test_a_conflicting_config_is_refused_with_the_difference(configure, broken):
         run(configure(*SMALL, "train.lr=0.5", broken(*SMALL)))
 
 
-def test_more_rounds_go_on_from_a_finished_run_but_do_not_stretch_its_privacy_budget(configure, tmp_path):
+def test_more_rounds_go_on_from_a_finished_run_but_do_not_stretch_its_privacy_budget(configure, results, tmp_path):
     private = "privacy=user", *SMALL, "selection.ratio=0.5"
     first = run(configure(*private, "rounds=2"), tmp_path / "run").clients
     longer = run(configure(*private, "rounds=50", f"resume={tmp_path / 'run'}"))
@@ -86,4 +81,4 @@ def test_a_changed_scenario_file_is_noticed(toy, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         toy(a={}, on_round=break_after(2))
     with pytest.raises(InputError, match="the replayed transfers differ"):
-        toy(f"resume={tmp_path / 'run-0'}", a=dict(compute_s=1))
+        toy(f"resume={tmp_path / 'run-0'}", a={"compute_s": 1})

@@ -19,33 +19,33 @@ def test_random_takes_k_evenly_and_follows_the_seed(toy):
 
 def test_round_robin_follows_the_warm_up_and_skips_the_dead(toy):
     overrides = "selection=round_robin", "selection.ratio=0.5", "selection.warmup_rounds=1", "rounds=4"
-    assert chosen(toy(*overrides, a={}, b=dict(battery_wh=1e-9), c={}, d={})) == ["abcd", "ac", "ad", "cd"]
+    assert chosen(toy(*overrides, a={}, b={"battery_wh": 1e-9}, c={}, d={})) == ["abcd", "ac", "ad", "cd"]
 
 
 def test_delay_aware_serves_groups_in_turn_and_regroups_by_what_it_measured(toy):
     result = toy(
         *("selection=delay_aware", "selection.groups=2", "rounds=4"),
-        a=dict(compute_s=1),
-        b=dict(compute_s=4),
-        c=dict(compute_s=2),
-        d=dict(compute_s=3, link=dict(outages_s=[[5.5, 50]])),
+        a={"compute_s": 1},
+        b={"compute_s": 4},
+        c={"compute_s": 2},
+        d={"compute_s": 3, "link": {"outages_s": [[5.5, 50]]}},
     )
     assert chosen(result) == ["ac", "bd", "ac", "bd"]
     # A job of b's at 0 s would take 4 s, but the one at 3 s meets the outage.
     result = toy(
         *("selection=delay_aware", "selection.groups=3", "rounds=6"),
-        a=dict(compute_s=1),
-        b=dict(compute_s=2, link=dict(outages_s=[[5, 50]])),
-        c=dict(compute_s=3),
+        a={"compute_s": 1},
+        b={"compute_s": 2, "link": {"outages_s": [[5, 50]]}},
+        c={"compute_s": 3},
     )
     assert chosen(result) == ["a", "b", "c", "a", "c", "b"]
 
 
 def test_proportional_fair_rotates_steady_links_and_takes_a_link_at_its_best(toy):
     overrides = "selection=proportional_fair", "selection.ratio=0.33"
-    assert chosen(toy(*overrides, "rounds=4", a={}, b=dict(link=dict(rate="1Mbps")), c={})) == ["a", "b", "c", "a"]
+    assert chosen(toy(*overrides, "rounds=4", a={}, b={"link": {"rate": "1Mbps"}}, c={})) == ["a", "b", "c", "a"]
     # c is out at 0 and 2 s, so from 4 s on its rate stands above its mean.
-    assert chosen(toy(*overrides, "rounds=4", a={}, b={}, c=dict(link=dict(outages_s=[[0, 3]])))) == [
+    assert chosen(toy(*overrides, "rounds=4", a={}, b={}, c={"link": {"outages_s": [[0, 3]]}})) == [
         "a",
         "b",
         "c",
@@ -55,7 +55,7 @@ def test_proportional_fair_rotates_steady_links_and_takes_a_link_at_its_best(toy
 
 def test_contact_aware_takes_the_soonest_but_starves_nobody(toy):
     overrides = "selection=contact_aware", "selection.ratio=0.33"
-    clients = dict(a=dict(compute_s=998), b=dict(link=dict(outages_s=[[0, 5]])), c=dict(compute_s=1))
+    clients = {"a": {"compute_s": 998}, "b": {"link": {"outages_s": [[0, 5]]}}, "c": {"compute_s": 1}}
     # At 0 s: 1000, 7 and 3 s. At 3 s: b's 4 × (1 − 1/12) against c's 3. At 6 s b needs 2.
     assert chosen(toy(*overrides, "rounds=3", **clients)) == ["c", "c", "b"]
     # Four turns of three clients bring a's cost to 0.
@@ -74,8 +74,8 @@ def test_contact_aware_takes_the_soonest_but_starves_nobody(toy):
 def test_contact_aware_picks_when_a_download_starts(toy, outages_s, start_s):
     result = toy(
         *("selection=contact_aware", "federation=buffered", "federation.size=1", "rounds=null", "max_time_s=220"),
-        ground=dict(compute_s=18),
-        satellite=dict(compute_s=10, link=dict(outages_s=outages_s)),
+        ground={"compute_s": 18},
+        satellite={"compute_s": 10, "link": {"outages_s": outages_s}},
     )
     first = result.transfers.query("dst == 'satellite'").iloc[0]
     assert (first.start_s, first["round"]) == (start_s, 1 + start_s // 20)
@@ -99,7 +99,7 @@ class Nobody:
 
 
 def test_a_users_policy_decides_who_and_when(toy):
-    result = toy(f"selection._target_={__name__}.Late", "rounds=3", a=dict(battery_wh=1), b={})
+    result = toy(f"selection._target_={__name__}.Late", "rounds=3", a={"battery_wh": 1}, b={})
     assert result.transfers.query("dst == 'a'").start_s.tolist() == [1, 4, 7]
 
 

@@ -11,8 +11,8 @@ from sagsin_cosim.config import plain
 def test_rounds_last_as_long_as_their_slowest_client_and_weigh_by_samples(toy):
     result = toy(
         "rounds=2",
-        a=dict(goal=8, samples=1, compute_s=5),
-        b=dict(goal=16, samples=3, compute_s=1, link=dict(rate="64bps", delay="250ms")),
+        a={"goal": 8, "samples": 1, "compute_s": 5},
+        b={"goal": 16, "samples": 3, "compute_s": 1, "link": {"rate": "64bps", "delay": "250ms"}},
     )
     # a: 1 + 5 + 1 s. b: 4.25 + 1 + 4.25 s. The weighted goal is 14, and each round goes half-way there.
     assert result.rounds.time_s.tolist() == [9.5, 19]
@@ -26,10 +26,10 @@ def test_a_deadline_cancels_stragglers_and_charges_only_uploads_that_began(toy):
     result = toy(
         "rounds=1",
         "federation.deadline_s=6",
-        quick=dict(goal=8),
-        uploading=dict(goal=100, link=dict(rate="64bps")),
-        computing=dict(goal=100, compute_s=60),
-        downloading=dict(goal=100, link=dict(rate="8bps")),
+        quick={"goal": 8},
+        uploading={"goal": 100, "link": {"rate": "64bps"}},
+        computing={"goal": 100, "compute_s": 60},
+        downloading={"goal": 100, "link": {"rate": "8bps"}},
     )
     assert result.model == approx([4] * 4)
     assert result.rounds.time_s.tolist() == [6]
@@ -48,7 +48,7 @@ def test_an_update_that_arrives_at_the_deadline_counts(toy):
 
 
 def test_a_round_in_which_nothing_arrives_leaves_the_model(toy):
-    result = toy("rounds=3", "federation.deadline_s=2", a=dict(link=dict(outages_s=[[0, 4]])))
+    result = toy("rounds=3", "federation.deadline_s=2", a={"link": {"outages_s": [[0, 4]]}})
     assert result.rounds.aggregated.tolist() == [0, 0, 1]
     assert result.model == approx([4] * 4)
 
@@ -74,7 +74,7 @@ def test_compute_time_is_flops_over_the_nodes_speed(configure, no_report, tmp_pa
 )
 @pytest.mark.parametrize("mode", [["federation=sync"], ["federation=buffered", "federation.size=1"]])
 def test_a_run_stops_at_the_first_rule_that_it_reaches(toy, mode, rules, reason, rounds, time_s):
-    result = toy(*mode, *rules, a=dict(goal=8))
+    result = toy(*mode, *rules, a={"goal": 8})
     assert (result.summary["stop_reason"], len(result.rounds), result.summary["time_s"]) == (reason, rounds, time_s)
     assert result.transfers.end_s.max() == time_s
     assert result.model == approx([8 - 8 / 2**rounds] * 4)
@@ -85,13 +85,13 @@ def test_a_run_stops_at_the_first_rule_that_it_reaches(toy, mode, rules, reason,
 @pytest.mark.parametrize(
     ("client", "max_uploads", "reason"),
     [
-        (dict(link=dict(outages_s=[[0, 1e9]])), None, "no_route"),
-        (dict(battery_wh=1e-9), None, "battery_empty"),
+        ({"link": {"outages_s": [[0, 1e9]]}}, None, "no_route"),
+        ({"battery_wh": 1e-9}, None, "battery_empty"),
         ({}, 2, "privacy_budget"),
     ],
 )
 def test_a_fleet_that_cannot_go_on_ends_in_a_named_outcome(toy, mode, client, max_uploads, reason):
-    hub = dict(trains=False, aggregates=True)
+    hub = {"trains": False, "aggregates": True}
     client = client | {"via": "hub"}
     result = toy(f"federation={mode}", "rounds=1000", max_uploads=max_uploads, hub=hub, a=client, b=client)
     assert result.summary["stop_reason"] == reason
@@ -101,14 +101,14 @@ def test_a_fleet_that_cannot_go_on_ends_in_a_named_outcome(toy, mode, client, ma
 
 @pytest.mark.parametrize("mode", [["federation=sync"], ["federation=buffered", "federation.size=1"]])
 def test_one_client_without_a_route_holds_nobody_up(toy, mode):
-    result = toy(*mode, "rounds=3", a={}, lost=dict(link=dict(outages_s=[[0, 1e9]])))
+    result = toy(*mode, "rounds=3", a={}, lost={"link": {"outages_s": [[0, 1e9]]}})
     assert result.rounds.time_s.tolist() == [2, 4, 6]
     assert result.summary["warnings"] == ["3 transfers failed with no_route, to or from lost."]
 
 
 @pytest.mark.parametrize("codec", ["none", "fp16", "qsgd", "topk"])
 def test_an_update_that_is_not_finite_is_left_out(toy, codec):
-    result = toy("rounds=2", f"codec={codec}", good=dict(goal=[8, 0, 0, 0]), bad=dict(goal=[1, math.nan, math.inf, 1]))
+    result = toy("rounds=2", f"codec={codec}", good={"goal": [8, 0, 0, 0]}, bad={"goal": [1, math.nan, math.inf, 1]})
     assert result.model == approx([6, 0, 0, 0])
     assert result.clients.aggregated.tolist() == [2, 0]
     assert result.summary["warnings"] == ["2 updates were not finite and were left out, from bad."]
@@ -117,8 +117,8 @@ def test_an_update_that_is_not_finite_is_left_out(toy, codec):
 @pytest.mark.parametrize("mode", ["sync", "buffered"])
 @pytest.mark.parametrize("goal", [math.nan, 1e38])
 def test_a_diverged_model_is_reported_and_stays_finite(toy, mode, goal):
-    client = dict(goal=[goal, 0, 0, 0], samples=1000)
-    result = toy(f"federation={mode}", "rounds=50", a=client, b=client | dict(compute_s=0.1))
+    client = {"goal": [goal, 0, 0, 0], "samples": 1000}
+    result = toy(f"federation={mode}", "rounds=50", a=client, b=client | {"compute_s": 0.1})
     assert result.summary["stop_reason"] == "diverged"
     assert len(result.rounds) <= 2
     assert result.model.tolist() == [0] * 4
