@@ -32,7 +32,7 @@ def continued_config(
     given = copy.deepcopy(given)
     if given["privacy"].get("max_uploads", 0) is None:
         given["privacy"]["max_uploads"] = saved["privacy"].get("max_uploads")
-    if conflicts := list(_differences(saved, given | {key: saved[key] for key in _STOP_RULES})):
+    if conflicts := list(differences(saved, given | {key: saved[key] for key in _STOP_RULES})):
         raise InputError(
             f"resume: the config differs from that of the run in {folder}, and only "
             f"{', '.join(_STOP_RULES)} may change:\n  " + "\n  ".join(conflicts)
@@ -43,9 +43,9 @@ def continued_config(
     return given
 
 
-def _differences(saved: Any, given: Any, key: str = "") -> Iterator[str]:
+def differences(saved: Any, given: Any, key: str = "") -> Iterator[str]:
     if isinstance(saved, dict) and isinstance(given, dict):
         for name in {**saved, **given}:
-            yield from _differences(saved.get(name, _ABSENT), given.get(name, _ABSENT), f"{key}.{name}".lstrip("."))
+            yield from differences(saved.get(name, _ABSENT), given.get(name, _ABSENT), f"{key}.{name}".lstrip("."))
     elif saved != given:
         yield f"{key}: {saved} in the folder, {given} now"

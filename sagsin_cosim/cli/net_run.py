@@ -1,0 +1,119 @@
+"""One run of the network alone."""
+
+import threading
+from collections import Counter
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass, fields
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+from omegaconf import DictConfig
+
+from sagsin_cosim import config
+from sagsin_cosim.cli.display import progress_bar
+from sagsin_cosim.cli.sends import LATEST_START_S, read_sends
+from sagsin_cosim.errors import InputError
+from sagsin_cosim.network.protocol import Network
+from sagsin_cosim.network.records import Send
+from sagsin_cosim.recording import record_world, total_energy_j, transfer_record
+from sagsin_cosim.results import layout
+from sagsin_cosim.results.folder import RunFolder, load_report_code
+from sagsin_cosim.results.quantities import duration
+from sagsin_cosim.results.records import Summary, TransferRecord
+from sagsin_cosim.resume import differences as differences
+from sagsin_cosim.resume import with_absolute_paths
+from sagsin_cosim.world.build import build_world
+from sagsin_cosim.world.model import NS_PER_S
+
+_PROGRESS_STEPS = 50
+
+
+@dataclass(frozen=True)
+class NetKeys:
+    sends: str | None
+    max_time_s: float | None
+    seed: int
+
+    def __post_init__(self) -> None:
+        if not self.sends:
+            raise InputError("Name the transfers with sends=FILE.csv. Its columns are start_s,src,dst,bytes.")
+        if self.max_time_s is not None and not 0 < self.max_time_s <= LATEST_START_S:
+            raise InputError(f"max_time_s={self.max_time_s}: must be above 0, and at most {LATEST_START_S:g}.")
+        if not 0 <= self.seed < 2**63:
+            raise InputError(f"seed={self.seed}: must be from 0 to 2^63 - 1.")
+
+
+def run_network(cfg: DictConfig, path: Path, overrides: list[str], show_progress: bool) -> None:
+    started_at = perf_counter()
+    values = with_absolute_paths(config.plain(cfg))
+    resumes = bool(values.pop("resume", None))
+    names = [field.name for field in fields(NetKeys)]
+    config.refuse_unknown("", values, [*names, "scenario", "network", "transport"])
+    keys = config.fill("", NetKeys, {name: values.get(name) for name in names})
+    values["sends"] = str(Path(keys.sends).expanduser().absolute())
+    transport = config.build("transport", values["transport"])
+    backend = config.build("network", values["network"], nested=False)
+    world = build_world(values["scenario"], keys.seed)
+    sends = read_sends(Path(values["sends"]), world)
+
+    with RunFolder.reopen(path) if resumes else RunFolder.create(path, values) as folder:
+        if resumes:
+            if conflicts := "\n  ".join(differences(folder.config, values)):
+                raise InputError(f"resume: the config differs from that of the run in {path}:\n  {conflicts}")
+            if layout.is_finished(path):
+                return
+            folder.restore()
+        layout.write_overrides(path, overrides)
+        with closing(backend.start(world, transport, folder.path)) as network:
+            threading.Thread(target=load_report_code).start()  # while the simulator loads
+            with progress_bar("Transfer", len(sends), show_progress) as show:
+                records = _carry(network, sends, keys.max_time_s, folder, show)
+            usage, provenance, end_ns = network.usage(), network.provenance(), network.now_ns
+        folder.write_table(layout.TRANSFERS, TransferRecord, records)
+        record_world(folder, world, usage, end_ns)
+        folder.finish(
+            _summary(records, world.server.name, end_ns, total_energy_j(usage), provenance, perf_counter() - started_at)
+        )
+
+
+def _carry(
+    network: Network, sends: list[Send], max_time_s: float | None, folder: RunFolder, show: Callable[[int, str], None]
+) -> list[TransferRecord]:
+    """Appends each transfer as it ends, and returns them all in the order of the file."""
+    until_ns = None if max_time_s is None else round(max_time_s * NS_PER_S)
+    for send in sends:
+        network.send(send)
+    ended: dict[int, TransferRecord] = {}
+    while open_count := len(sends) - len(ended):
+        if network.now_ns == until_ns:
+            for send in sends:
+                network.cancel(send.id)
+        progress = network.advance(until_ns, min(open_count, max(100, len(sends) // _PROGRESS_STEPS)))
+        records = {outcome.id: transfer_record(sends[outcome.id], outcome) for outcome in progress.outcomes}
+        folder.append_transfers(records.values())
+        ended |= records
+        show(len(ended), f"after {duration(progress.now_ns / NS_PER_S)}")
+    return [ended[send.id] for send in sends]
+
+
+def _summary(
+    records: list[TransferRecord], server: str, end_ns: int, energy_j: float, network: dict[str, Any], wall_s: float
+) -> Summary:
+    delivered = [record for record in records if record.status == "delivered"]
+    counts = {"delivered": 0, "cancelled": 0, "failed": 0} | Counter(record.status for record in records)
+    failures = Counter(record.reason for record in records if record.status == "failed")
+    return Summary(
+        stop_reason="max_time_s" if counts["cancelled"] else "sends",
+        rounds=0,
+        final_accuracy=None,
+        time_s=end_ns / NS_PER_S,
+        wall_s=wall_s,
+        bytes_up=sum(record.bytes for record in delivered if record.dst == server),
+        bytes_down=sum(record.bytes for record in delivered if record.src == server),
+        energy_j=energy_j,
+        network=network,
+        warnings=[f"{count} of the transfers failed with {reason}." for reason, count in failures.items()],
+        details={"transfers": counts, "delivered_bytes": sum(record.bytes for record in delivered)},
+    )
