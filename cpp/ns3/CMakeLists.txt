@@ -1,0 +1,27 @@
+# SAGSIN_NS3_PREFIX names an installed ns-3 to use instead of the wheel.
+set(SAGSIN_NS3_PREFIX "$ENV{SAGSIN_NS3_PREFIX}" CACHE PATH "Prefix of an installed ns-3")
+
+# The wheel's CMake package does not load, so one script finds either kind, here and for users' sources.
+execute_process(
+  COMMAND "${Python_EXECUTABLE}" -P "${PROJECT_SOURCE_DIR}/ns3_scenarios/installation.py" "${SAGSIN_NS3_PREFIX}"
+  OUTPUT_FILE "${CMAKE_CURRENT_BINARY_DIR}/ns3.cmake"
+  COMMAND_ERROR_IS_FATAL ANY)
+include("${CMAKE_CURRENT_BINARY_DIR}/ns3.cmake")
+
+file(GLOB sources CONFIGURE_DEPENDS model/*.cc helper/*.cc)
+file(GLOB headers CONFIGURE_DEPENDS model/*.h helper/*.h)
+
+# `from ns import ns` takes any library with "ns3" in its name for one of its own.
+add_library(sagsin SHARED ${sources})
+target_include_directories(sagsin PRIVATE model helper)
+target_include_directories(sagsin SYSTEM PRIVATE "${NS3_INCLUDE_DIR}")
+target_compile_definitions(sagsin PRIVATE ${NS3_DEFINES})
+target_compile_options(sagsin PRIVATE -fno-semantic-interposition)
+target_link_libraries(sagsin PRIVATE ${NS3_LIBRARIES})
+# Parsing ns-3's headers takes most of the build.
+set_target_properties(sagsin PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0 INSTALL_RPATH "${NS3_RPATH}")
+
+file(WRITE "${CMAKE_CURRENT_BINARY_DIR}/ns3-prefix.txt" "${SAGSIN_NS3_PREFIX}")
+install(TARGETS sagsin LIBRARY DESTINATION ns3_scenarios/module)
+install(FILES "${CMAKE_CURRENT_BINARY_DIR}/ns3-prefix.txt" DESTINATION ns3_scenarios/module)
+install(FILES ${headers} DESTINATION ns3_scenarios/module/include/sagsin)

@@ -119,6 +119,9 @@ class AnalyticNetwork(Dispatcher):
     def provenance(self) -> dict[str, object]:
         return {"backend": "analytic"}
 
+    def raise_if_ended(self) -> None:
+        """It runs in the caller's process."""
+
     def close(self) -> None:
         """It holds no process or file."""
 

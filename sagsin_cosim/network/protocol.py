@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from sagsin_cosim.errors import InputError
 from sagsin_cosim.network.records import Progress, Send, Usage
 from sagsin_cosim.world.model import World
 
@@ -16,6 +17,14 @@ class Transport:
     congestion: str = "ns3::TcpCubic"
     fit: bool = True  # fit TCP's segment size and buffers to the path; otherwise keep ns-3's defaults
     reconnect_after_s: float = 5.0  # TCP reconnects after a longer break
+
+    def __post_init__(self) -> None:
+        if self.name not in ("ltp", "tcp") and "::" not in self.name:
+            raise InputError(
+                f"transport.name must be ltp, tcp or a TypeId such as ns3::MyTransport, not '{self.name}'."
+            )
+        if not 0 <= self.reconnect_after_s < 1e9:
+            raise InputError(f"transport.reconnect_after_s must be from 0 to 1e9, not {self.reconnect_after_s}.")
 
 
 class Network(Protocol):
@@ -40,6 +49,9 @@ class Network(Protocol):
 
     def provenance(self) -> dict[str, object]:
         """Which simulator and which of the user's files were loaded, as JSON data."""
+
+    def raise_if_ended(self) -> None:
+        """Raise the reason if the simulator has died. Cheap, and safe from any thread, for use during long work."""
 
     def close(self) -> None:
         """Release everything. Safe to call twice, and from another thread to end a waiting `advance`."""

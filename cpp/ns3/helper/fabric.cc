@@ -1,0 +1,191 @@
+#include "fabric.h"
+
+#include "clock.h"
+
+#include "ns3/error-model.h"
+#include "ns3/mac48-address.h"
+#include "ns3/queue.h"
+#include "ns3/rng-seed-manager.h"
+#include "ns3/simple-channel.h"
+#include "ns3/simple-net-device.h"
+
+namespace ns3::sagsin
+{
+
+namespace
+{
+
+constexpr int64_t FIRST_TRAFFIC_STREAM = int64_t{1} << 40; // past those of the arcs and of BBR
+
+class ArcDevice : public SimpleNetDevice
+{
+  public:
+    explicit ArcDevice(Arc& arc)
+        : m_arc(arc)
+    {
+    }
+
+    bool Send(Ptr<Packet> packet, const Address&, uint16_t protocol) override
+    {
+        m_arc.SetReceiver(protocol, [peer = peer](Arc&, const Frame& frame) {
+            auto address = Mac48Address::ConvertFrom(peer->GetAddress());
+            peer->Receive(
+                frame.packet, frame.protocol, address, Mac48Address::ConvertFrom(peer->peer->GetAddress()));
+        });
+        m_arc.Send({packet, protocol});
+        return true;
+    }
+
+    bool IsLinkUp() const override { return true; }
+    bool IsPointToPoint() const override { return true; }
+    bool NeedsArp() const override { return false; }
+
+    ArcDevice* peer{nullptr};
+
+  private:
+    Arc& m_arc;
+};
+
+} // namespace
+
+Fabric::Fabric(uint64_t seed, ProfileLoader loader)
+    : m_loader(std::move(loader))
+{
+    RngSeedManager::SetRun(seed); // runs are independent, which seeds need not be
+}
+
+Site& Fabric::AddSite(uint32_t index, const std::string& name)
+{
+    return m_sites.emplace_back(index, name);
+}
+
+Link& Fabric::AddLink(const std::string& name,
+                      uint32_t frameBytes,
+                      uint32_t overheadBytes,
+                      bool lossGrowsWithLength)
+{
+    return m_links.emplace_back(Link{name, frameBytes, overheadBytes, lossGrowsWithLength, nullptr});
+}
+
+Arc& Fabric::AddArc(uint32_t index, Link& link, Site& src, Site& dst, double transmitW, double receiveW)
+{
+    auto arc = CreateObject<Arc>(index, link, src, dst, transmitW, receiveW);
+    arc->profile.SetLoader([this, index](int64_t timeNs) { m_loader(index, timeNs); });
+    if (index % 2 == 1)
+    {
+        arc->reverse = PeekPointer(m_arcs.back());
+        arc->reverse->reverse = PeekPointer(arc);
+    }
+    recorder.Offer(arc, arc->GetName());
+    return *m_arcs.emplace_back(arc);
+}
+
+void Fabric::SetQueue(Arc& arc, uint32_t frames, const std::string& discipline)
+{
+    arc.queue.SetLimit(frames);
+    if (!discipline.empty())
+    {
+        double rateBps = arc.profile.Peak(NowNs()).rateBps;
+        recorder.Offer(
+            arc.queue.SetDiscipline(discipline, arc.link.frameBytes, rateBps, arc.StreamOf(Stream::QUEUE)),
+            arc.GetName());
+    }
+}
+
+Medium& Fabric::AddMedium(int64_t burstNs)
+{
+    auto medium = CreateObject<Medium>();
+    medium->SetBurstNs(burstNs);
+    m_objects.push_back(medium);
+    return *medium;
+}
+
+void Fabric::AddCrossTraffic(
+    Arc& arc, double rateBps, int64_t startNs, int64_t stopNs, int64_t meanOnNs, int64_t meanOffNs)
+{
+    int64_t stream = FIRST_TRAFFIC_STREAM + static_cast<int64_t>(m_traffic.size());
+    m_traffic.emplace_back(arc, rateBps, startNs, stopNs, meanOnNs, meanOffNs, stream);
+}
+
+Transport& Fabric::AddTransport(const std::string& typeId)
+{
+    auto transport = ObjectFactory(typeId).Create<Transport>();
+    transport->finishCallback = [this](LoadReport report) {
+        m_finished.push_back(std::move(report));
+        Interrupt();
+    };
+    transport->offerForTracing = [this](Ptr<Object> object, const std::string& label) {
+        recorder.Offer(object, label);
+    };
+    recorder.Offer(transport, typeId);
+    m_objects.push_back(transport);
+    return *transport;
+}
+
+NetDeviceContainer Fabric::AddDevices(Arc& arc)
+{
+    auto add = [](Arc& outgoing) {
+        auto device = CreateObject<ArcDevice>(outgoing);
+        device->SetAddress(Mac48Address::Allocate());
+        device->SetMtu(outgoing.link.frameBytes);
+        outgoing.src.node->AddDevice(device);
+        return device;
+    };
+    auto near = add(arc);
+    auto far = add(*arc.reverse);
+    near->peer = PeekPointer(far);
+    far->peer = PeekPointer(near);
+    return {NetDeviceContainer(near), NetDeviceContainer(far)};
+}
+
+void Fabric::AddHop(Arc& arc)
+{
+    m_path.push_back(&arc);
+}
+
+void Fabric::AddLoad(uint64_t id, uint64_t bytes, uint64_t reliableBytes)
+{
+    m_loads.push_back({id, std::exchange(m_path, {}), bytes, reliableBytes});
+}
+
+void Fabric::Start(Transport& transport)
+{
+    auto loads = std::exchange(m_loads, {});
+    loads.size() == 1 ? transport.Start(loads.front()) : transport.StartMulticast(loads);
+}
+
+void Fabric::Resume(Transport& transport)
+{
+    transport.Resume(std::exchange(m_loads, {}).front());
+}
+
+int64_t Fabric::Run(int64_t untilNs)
+{
+    auto stop = [] { Simulator::Stop(); };
+    if (!m_interrupted)
+    {
+        EventId deadline = Simulator::Schedule(TimeStep(untilNs - NowNs()), stop);
+        Simulator::Run();
+        Simulator::Remove(deadline);
+    }
+    // Events of this instant that stood behind the stop, and those that they cause.
+    for (uint64_t executed = 0; executed != 1;)
+    {
+        uint64_t before = Simulator::GetEventCount();
+        EventId last = Simulator::ScheduleNow(stop);
+        m_interrupted = false;
+        Simulator::Run();
+        Simulator::Remove(last);
+        executed = m_interrupted ? 0 : Simulator::GetEventCount() - before;
+    }
+    reports = std::exchange(m_finished, {});
+    return NowNs();
+}
+
+void Fabric::Interrupt()
+{
+    m_interrupted = true;
+    Simulator::Stop();
+}
+
+} // namespace ns3::sagsin

@@ -1,0 +1,71 @@
+#pragma once
+
+#include "cross-traffic.h"
+#include "medium.h"
+#include "recorder.h"
+#include "tcp-transport.h"
+
+#include "ns3/net-device-container.h"
+
+#include <deque>
+#include <functional>
+
+namespace ns3::sagsin
+{
+
+/// Owns the sites, links, arcs and transports of one run, and steps the simulator for the bridge.
+class Fabric
+{
+  public:
+    /// Must load the window of `arc.profile` that holds the time.
+    using ProfileLoader = std::function<void(uint32_t arcIndex, int64_t timeNs)>;
+
+    Fabric(uint64_t seed, ProfileLoader loader);
+
+    Site& AddSite(uint32_t index, const std::string& name);
+    Link& AddLink(const std::string& name,
+                  uint32_t frameBytes,
+                  uint32_t overheadBytes,
+                  bool lossGrowsWithLength);
+    /// The second arc of a pair is joined to the first as its reverse.
+    Arc& AddArc(uint32_t index, Link& link, Site& src, Site& dst, double transmitW, double receiveW);
+    /// A queue of `frames` (0: fitted), under the ns-3 discipline of that TypeId (empty: drop-tail).
+    void SetQueue(Arc& arc, uint32_t frames, const std::string& discipline);
+    Medium& AddMedium(int64_t burstNs);
+    void AddCrossTraffic(
+        Arc& arc, double rateBps, int64_t startNs, int64_t stopNs, int64_t meanOnNs, int64_t meanOffNs);
+    Transport& AddTransport(const std::string& typeId);
+
+    /// A point-to-point device on each of the arc's two nodes, for a user's own stacks and applications.
+    static NetDeviceContainer AddDevices(Arc& arc);
+
+    /// Append an arc to the path of the next load.
+    void AddHop(Arc& arc);
+    /// Keep a load on the path built so far, for Start or Resume.
+    void AddLoad(uint64_t id, uint64_t bytes, uint64_t reliableBytes);
+    /// Several loads are a multicast.
+    void Start(Transport& transport);
+    void Resume(Transport& transport);
+
+    /// Finish every event up to the first instant at which a load ends, or up to `untilNs`. Returns the time.
+    int64_t Run(int64_t untilNs);
+    /// End Run early, from within an event.
+    void Interrupt();
+
+    std::vector<LoadReport> reports; //!< of the last Run
+    Recorder recorder;
+
+  private:
+    ProfileLoader m_loader;
+    std::deque<Site> m_sites;
+    std::deque<Link> m_links;
+    std::vector<Ptr<Arc>> m_arcs;
+    std::deque<CrossTraffic> m_traffic;
+    std::vector<Ptr<Object>> m_objects;
+    std::vector<Arc*> m_path;
+    std::vector<Load> m_loads;
+    std::vector<LoadReport> m_finished;
+    bool m_interrupted{false};
+};
+
+} // namespace ns3::sagsin

@@ -1,0 +1,129 @@
+#pragma once
+
+#include "frame-queue.h"
+#include "frame.h"
+#include "profile.h"
+#include "site.h"
+
+#include "ns3/event-id.h"
+#include "ns3/random-variable-stream.h"
+#include "ns3/traced-callback.h"
+#include "ns3/traced-value.h"
+
+#include <deque>
+#include <functional>
+
+namespace ns3::sagsin
+{
+
+class Medium;
+
+/// What all arcs of one link share: its framing, and its running totals.
+struct Link
+{
+    std::string name;
+    uint32_t frameBytes{1500};
+    uint32_t overheadBytes{2}; //!< the link's header and preamble, on each frame
+    bool lossGrowsWithLength{false};
+    std::function<void(const Arc&, const Frame&)> capture;
+
+    uint64_t frames{0};
+    uint64_t sentBytes{0};
+    uint64_t lostFrames{0};
+    uint64_t droppedFrames{0};
+    double busyS{0};
+};
+
+/// The random streams of one arc. Each is numbered by the arc, so none depends on the order of building.
+enum class Stream
+{
+    LOSS,
+    QUEUE,
+    MEDIUM,
+    PHY,
+    MAC,
+    COUNT
+};
+
+/**
+ * One direction between two ends of a link.
+ *
+ * Urgent frames go first. Then the queue and the pulled source take turns, a frame each. Frames wait while
+ * there is no contact, and one that would not finish within the contact waits for the next.
+ */
+class Arc : public Object
+{
+  public:
+    using Receiver = std::function<void(Arc& arc, const Frame& frame)>;
+
+    static TypeId GetTypeId();
+
+    Arc(uint32_t worldIndex, Link& link, Site& src, Site& dst, double transmitW, double receiveW);
+
+    /// Queue a frame of at most `link.frameBytes`.
+    void Send(Frame frame);
+    /// Send a frame of the source ahead of all others on the medium.
+    void SendUrgent(Frame frame);
+    void SetSource(FrameSource* source);
+    /// The source has frames again.
+    void Wake();
+    /// Hand arriving frames of one protocol to `receiver`.
+    void SetReceiver(uint16_t protocol, Receiver receiver);
+
+    int64_t StreamOf(Stream stream) const;
+    /// The time that `bytes` and the link's overhead take at the present rate, or at the last one.
+    int64_t AirtimeNs(uint32_t bytes);
+    std::string GetName() const;
+
+    // For the medium.
+    bool HasUrgentFrame() const { return !m_urgent.empty(); }
+    bool HasFrame() const;
+    bool IsAsleep() const { return m_asleep; }
+    /// The next frame, or null if the queue's discipline dropped it.
+    const Frame* PeekFrame();
+    Frame PopFrame();
+    void SleepUntilContact();
+    /// Account for a frame that leaves from now until `endNs`, and for each end that listens to it.
+    void NoteSent(const Frame& frame, int64_t endNs);
+    /// A frame's last bit has arrived; it may still be lost to noise.
+    void Arrive(const Frame& frame);
+
+    const uint32_t index;
+    Link& link;
+    Site& src;
+    Site& dst;
+    Arc* reverse{nullptr};
+    Medium* medium{nullptr};
+    Profile profile;
+    FrameQueue queue;
+
+    // The medium's.
+    bool awaitsTurn{false};
+    int64_t lastArrivalNs{0};
+
+  private:
+    void NoteQueue();
+    void NoteListening(double seconds);
+
+    double m_transmitW;
+    double m_receiveW;
+    FrameSource* m_source{nullptr};
+    bool m_sourceIsNext{false};
+    bool m_asleep{false};
+    std::deque<Frame> m_urgent;
+    Frame m_head;
+    bool m_headIsPulled{false};
+    bool m_poppedFromSource{false};
+    uint64_t m_countedDrops{0};
+    double m_lastRateBps{1};
+    double m_lastLoss{0};
+    Ptr<UniformRandomVariable> m_lossDraw;
+    std::vector<std::pair<uint16_t, Receiver>> m_receivers;
+
+    TracedValue<uint32_t> m_queueLength{0};
+    TracedCallback<Ptr<const Packet>> m_txTrace;
+    TracedCallback<Ptr<const Packet>> m_rxTrace;
+    TracedCallback<Ptr<const Packet>> m_lossTrace;
+};
+
+} // namespace ns3::sagsin

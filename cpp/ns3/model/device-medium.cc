@@ -1,0 +1,69 @@
+#include "device-medium.h"
+
+#include "clock.h"
+
+#include "ns3/net-device-queue-interface.h"
+
+namespace ns3::sagsin
+{
+
+NS_OBJECT_ENSURE_REGISTERED(DeviceMedium);
+
+TypeId DeviceMedium::GetTypeId()
+{
+    static TypeId tid = TypeId("ns3::sagsin::DeviceMedium")
+                            .SetParent<Medium>()
+                            .SetGroupName("Sagsin")
+                            .AddConstructor<DeviceMedium>();
+    return tid;
+}
+
+DeviceMedium::DeviceMedium() = default;
+DeviceMedium::~DeviceMedium() = default;
+
+void DeviceMedium::SetDevice(Ptr<NetDevice> device, bool paced, int64_t accessDelayNs)
+{
+    m_port = std::make_unique<Port>(device, 0, false);
+    m_port->countsVanished = true;
+    m_paced = paced;
+    m_accessDelayNs = accessDelayNs;
+    if (auto flowControl = device->GetObject<NetDeviceQueueInterface>())
+    {
+        m_deviceQueue = flowControl->GetTxQueue(0);
+        m_deviceQueue->SetWakeCallback(MakeCallback(&DeviceMedium::Unblock, this));
+    }
+    NS_ABORT_MSG_UNLESS(m_paced || m_deviceQueue, "A device without flow control must be paced");
+}
+
+void DeviceMedium::Connect(Arc& outgoing, Ptr<DeviceMedium> peer)
+{
+    Add(outgoing);
+    m_port->Connect(outgoing, *peer->m_port);
+}
+
+int64_t DeviceMedium::AccessDelayNs() const
+{
+    return Medium::AccessDelayNs() + m_accessDelayNs;
+}
+
+int64_t DeviceMedium::ClearanceNs(Arc&)
+{
+    m_blocked = m_deviceQueue && m_deviceQueue->IsStopped();
+    return m_blocked ? FOREVER_NS : 0;
+}
+
+void DeviceMedium::Unblock()
+{
+    if (std::exchange(m_blocked, false))
+    {
+        ServeAt(NowNs());
+    }
+}
+
+void DeviceMedium::Radiate(Arc& arc, const Frame& frame, int64_t endNs)
+{
+    m_port->Send(arc, frame);
+    ServeAt(m_paced ? endNs : NowNs());
+}
+
+} // namespace ns3::sagsin

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "frame.h"
+
+#include "ns3/object.h"
+
+#include <deque>
+#include <string>
+
+namespace ns3
+{
+class QueueDisc;
+}
+
+namespace ns3::sagsin
+{
+
+/// An arc's queue: drop-tail, or one of ns-3's queue disciplines.
+class FrameQueue
+{
+  public:
+    FrameQueue();
+    ~FrameQueue();
+
+    /// A limit of 0 frames is fitted to the TCP windows that cross the arc.
+    void SetLimit(uint32_t frames);
+    void FitTo(uint32_t windowFrames);
+    /// By TypeId, such as ns3::CoDelQueueDisc.
+    Ptr<Object> SetDiscipline(const std::string& typeId, uint32_t frameBytes, double rateBps, int64_t stream);
+
+    void Push(Frame frame);
+    /// Has no packet if the queue is empty, or its discipline dropped all that it held.
+    Frame Pop();
+    /// Takes a closed flow's frames out of a drop-tail queue. The disciplines drop stale frames by
+    /// themselves.
+    void Discard(uint16_t protocol, uint32_t label);
+
+    uint32_t GetLength() const;
+    uint64_t GetDropCount() const;
+
+  private:
+    static constexpr uint32_t SPARE_FRAMES = 100; //!< the size of ns-3's device queues
+
+    uint32_t m_limit{SPARE_FRAMES};
+    bool m_fitted{true};
+    uint64_t m_drops{0};
+    std::deque<Frame> m_frames;
+    Ptr<QueueDisc> m_discipline;
+};
+
+} // namespace ns3::sagsin

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "ns3/packet.h"
+
+#include <cstdint>
+#include <vector>
+
+namespace ns3::sagsin
+{
+
+class Arc;
+
+/// Protocol numbers that the module takes. Users' transports may take any other.
+constexpr uint16_t PROTOCOL_LTP = 0xFF01;
+constexpr uint16_t PROTOCOL_TCP_FLOW = 0xFF02;      //!< an IPv4 packet of the TCP transport
+constexpr uint16_t PROTOCOL_CROSS_TRAFFIC = 0xFF03; //!< an IPv4 packet that nobody reads
+
+struct Frame
+{
+    Ptr<Packet> packet;
+    uint16_t protocol{0};
+    uint32_t label{0};                 //!< the sender's own: tells its flows apart
+    bool awaitsReply{false};           //!< a half-duplex medium is kept free for the answer
+    std::vector<Arc*> multicastArcs{}; //!< all arcs that carry this one copy; empty for unicast
+};
+
+/// A transport that makes each frame when the link is ready for it, and so never overflows a queue.
+class FrameSource
+{
+  public:
+    virtual ~FrameSource() = default;
+    virtual bool HasFrame() const = 0;
+    virtual Frame PullFrame() = 0;
+    /// One of its frames, pulled or urgent, starts to leave now.
+    virtual void FrameSent(const Frame& frame, int64_t endNs) = 0;
+};
+
+} // namespace ns3::sagsin

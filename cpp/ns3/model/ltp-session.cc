@@ -1,0 +1,340 @@
+#include "ltp-session.h"
+
+#include "medium.h"
+
+namespace ns3::sagsin
+{
+
+namespace
+{
+
+// One with no registered meaning, so that Wireshark does not look for bundles in the payload.
+constexpr uint64_t CLIENT_SERVICE = 99;
+constexpr uint32_t FIRST_COPY = 1; // a frame label, for the account
+constexpr uint64_t LARGE_SERIAL = (1 << 21) - 1;
+constexpr int64_t PROCESSING_MARGIN_NS = 1'000'000;
+
+} // namespace
+
+LtpSession::LtpSession(const Load& load,
+                       uint64_t sessionNumber,
+                       uint32_t retryLimit,
+                       std::shared_ptr<LtpMulticast> multicast,
+                       std::function<void()> changed)
+    : loadId(load.id),
+      number(sessionNumber),
+      arc(*load.path.front()),
+      m_bytes(load.bytes),
+      m_redBytes(load.reliableBytes),
+      m_retryLimit(retryLimit),
+      m_multicast(std::move(multicast)),
+      m_changed(std::move(changed)),
+      m_greenIsOver(m_redBytes == m_bytes)
+{
+    // Room for the longest header, so that any segment can be resent as a checkpoint.
+    LtpHeader longest = NewSegment(LtpHeader::RED_CHECKPOINT);
+    longest.range = {m_bytes, m_bytes + arc.link.frameBytes};
+    longest.checkpointSerial = longest.reportSerial = LARGE_SERIAL;
+    m_payloadBytes = arc.link.frameBytes - longest.GetSerializedSize();
+    if (m_multicast)
+    {
+        m_multicast->members.push_back(this);
+    }
+}
+
+LtpSession::~LtpSession()
+{
+    m_greenTimeout.Cancel();
+    if (m_multicast)
+    {
+        std::erase(m_multicast->members, this);
+    }
+}
+
+LtpHeader LtpSession::NewSegment(LtpHeader::Type type) const
+{
+    LtpHeader segment;
+    segment.type = type;
+    segment.originator = arc.src.index + 1;
+    segment.session = number;
+    segment.clientService = CLIENT_SERVICE;
+    return segment;
+}
+
+Frame LtpSession::ToFrame(const LtpHeader& segment)
+{
+    auto packet = Create<Packet>(segment.IsData() ? segment.range.end - segment.range.first : 0);
+    packet->AddHeader(segment);
+    bool awaitsReply = segment.IsCheckpoint() || segment.type == LtpHeader::REPORT ||
+                       segment.type == LtpHeader::SENDER_CANCEL;
+    return {packet, PROTOCOL_LTP, 0, awaitsReply};
+}
+
+bool LtpSession::HasFrame() const
+{
+    return m_nextOffset < m_bytes || !m_repairs.empty();
+}
+
+Frame LtpSession::PullFrame()
+{
+    if (!m_repairs.empty())
+    {
+        return ToFrame(NextRepair());
+    }
+    if (m_multicast)
+    {
+        m_nextOffset = m_multicast->nextOffset;
+    }
+    LtpHeader segment = NextFirstCopy();
+    Frame frame = ToFrame(segment);
+    frame.label = FIRST_COPY;
+    if (m_multicast && !segment.IsCheckpoint())
+    {
+        m_multicast->nextOffset = m_nextOffset;
+        for (LtpSession* member : m_multicast->members)
+        {
+            frame.multicastArcs.push_back(&member->arc);
+        }
+    }
+    return frame;
+}
+
+LtpHeader LtpSession::NextFirstCopy()
+{
+    bool red = m_nextOffset < m_redBytes;
+    LtpHeader segment = NewSegment(red ? LtpHeader::RED : LtpHeader::GREEN);
+    segment.range = {m_nextOffset, std::min(m_nextOffset + m_payloadBytes, red ? m_redBytes : m_bytes)};
+    m_nextOffset = segment.range.end;
+    if (m_nextOffset == m_redBytes)
+    {
+        MakeCheckpoint(
+            segment, m_greenIsOver ? LtpHeader::RED_END_OF_BLOCK : LtpHeader::RED_END_OF_RED_PART, 0);
+    }
+    else if (m_nextOffset == m_bytes)
+    {
+        segment.type = LtpHeader::GREEN_END_OF_BLOCK;
+    }
+    return segment;
+}
+
+LtpHeader LtpSession::NextRepair()
+{
+    Repair& repair = m_repairs.front();
+    LtpHeader segment = NewSegment(LtpHeader::RED);
+    segment.range = {repair.range.first, std::min(repair.range.first + m_payloadBytes, repair.range.end)};
+    repair.range.first = segment.range.end;
+    if (repair.range.first == repair.range.end)
+    {
+        if (repair.closesReport)
+        {
+            MakeCheckpoint(segment, LtpHeader::RED_CHECKPOINT, repair.closesReport);
+        }
+        m_repairs.pop_front();
+    }
+    return segment;
+}
+
+void LtpSession::MakeCheckpoint(LtpHeader& segment, LtpHeader::Type type, uint64_t reportSerial)
+{
+    segment.type = type;
+    segment.checkpointSerial = ++m_lastCheckpointSerial;
+    segment.reportSerial = reportSerial;
+    m_checkpoints[segment.checkpointSerial].segment = segment;
+}
+
+void LtpSession::SegmentSent(const LtpHeader& segment, const Frame& frame, int64_t endNs)
+{
+    int64_t nowNs = NowNs();
+    if (segment.type == LtpHeader::REPORT)
+    {
+        AwaitAnswer(m_reports.at(segment.reportSerial), *arc.reverse, endNs);
+    }
+    if (!segment.IsData())
+    {
+        return;
+    }
+    if (auto found = m_checkpoints.find(segment.checkpointSerial); found != m_checkpoints.end())
+    {
+        AwaitAnswer(found->second, arc, endNs);
+    }
+    if (frame.label != FIRST_COPY)
+    {
+        m_retransmittedBytes += segment.range.end - segment.range.first;
+        return;
+    }
+    if (frame.multicastArcs.empty())
+    {
+        m_transmitNs += endNs - nowNs;
+    }
+    else
+    {
+        for (LtpSession* member : m_multicast->members)
+        {
+            member->m_transmitNs += endNs - nowNs;
+        }
+    }
+    if (segment.range.end == m_bytes)
+    {
+        m_firstPassArrivalNs = endNs + arc.profile.At(nowNs).DelayNs(nowNs);
+    }
+    if (segment.type == LtpHeader::GREEN_END_OF_BLOCK)
+    {
+        // Nothing repeats this segment, so a receiver that misses it closes the block after a silence.
+        m_greenTimeout = ScheduleAt(m_firstPassArrivalNs + MarginNs(arc), [this] {
+            m_greenIsOver = true;
+            NoteChange();
+        });
+    }
+}
+
+void LtpSession::NoteChange()
+{
+    auto changed = m_changed; // the call may destroy this session
+    changed();
+}
+
+int64_t LtpSession::MarginNs(Arc& path) const
+{
+    return path.medium->AccessDelayNs() + path.AirtimeNs(path.link.frameBytes) + PROCESSING_MARGIN_NS;
+}
+
+void LtpSession::AwaitAnswer(Awaited& awaited, Arc& path, int64_t endNs)
+{
+    if (awaited.answered)
+    {
+        return;
+    }
+    int64_t nowNs = NowNs();
+    Arc& back = *path.reverse;
+    int64_t roundTripNs =
+        endNs - nowNs + path.profile.At(nowNs).DelayNs(nowNs) + back.profile.At(nowNs).DelayNs(nowNs);
+    // Reports leave back to back, and their answers queue behind each other.
+    int64_t backlogNs = &path == &arc ? 0 : m_unansweredReports * path.AirtimeNs(path.link.frameBytes);
+    int64_t marginNs = MarginNs(back) * (1 + awaited.tries / 4) + backlogNs;
+    awaited.timer.Start(path.profile, roundTripNs + marginNs, [this, &awaited, &path] {
+        if (++awaited.tries <= m_retryLimit)
+        {
+            path.SendUrgent(ToFrame(awaited.segment));
+            return;
+        }
+        m_gaveUp = true;
+        NoteChange();
+    });
+}
+
+void LtpSession::Receive(const LtpHeader& segment)
+{
+    if (segment.IsData())
+    {
+        ReceiveData(segment);
+    }
+    else if (segment.type == LtpHeader::REPORT)
+    {
+        ReceiveReport(segment);
+    }
+    else if (auto found = m_reports.find(segment.reportSerial);
+             segment.type == LtpHeader::REPORT_ACK && found != m_reports.end() && !found->second.answered)
+    {
+        found->second.answered = true;
+        found->second.timer.Stop();
+        --m_unansweredReports;
+    }
+}
+
+void LtpSession::ReceiveData(const LtpHeader& segment)
+{
+    m_received.Add(segment.range);
+    m_greenIsOver = m_greenIsOver || segment.type == LtpHeader::GREEN_END_OF_BLOCK;
+    if (!segment.IsCheckpoint())
+    {
+        return;
+    }
+    if (!m_reportsOfCheckpoint.contains(segment.checkpointSerial))
+    {
+        IssueReports(segment);
+    }
+    ByteRange serials = m_reportsOfCheckpoint.at(segment.checkpointSerial);
+    for (uint64_t serial = serials.first; serial < serials.end; ++serial)
+    {
+        Awaited& report = m_reports.at(serial);
+        report.timer.Stop();
+        arc.reverse->SendUrgent(ToFrame(report.segment));
+    }
+}
+
+void LtpSession::IssueReports(const LtpHeader& checkpoint)
+{
+    // A repair's checkpoint is answered within the bounds of the report that asked for the repair.
+    uint64_t lower = checkpoint.reportSerial ? m_reports.at(checkpoint.reportSerial).segment.range.first : 0;
+    std::vector<ByteRange> claims = m_received.Within({lower, checkpoint.range.end});
+    uint64_t firstSerial = m_reports.size() + 1;
+    for (auto claim = claims.begin(); claim != claims.end();)
+    {
+        LtpHeader report = NewSegment(LtpHeader::REPORT);
+        report.reportSerial = m_reports.size() + 1;
+        report.checkpointSerial = checkpoint.checkpointSerial;
+        report.range = {lower, checkpoint.range.end};
+        uint32_t bytes = report.GetSerializedSize() + 2; // the count of claims may grow by that
+        for (; claim != claims.end(); ++claim)
+        {
+            bytes +=
+                LtpHeader::SdnvBytes(claim->first - lower) + LtpHeader::SdnvBytes(claim->end - claim->first);
+            if (bytes > arc.link.frameBytes && !report.claims.empty())
+            {
+                break;
+            }
+            report.claims.push_back(*claim);
+        }
+        lower = report.range.end = report.claims.back().end;
+        m_reports[report.reportSerial].segment = report;
+        ++m_unansweredReports;
+    }
+    m_reportsOfCheckpoint[checkpoint.checkpointSerial] = {firstSerial, m_reports.size() + 1};
+}
+
+void LtpSession::ReceiveReport(const LtpHeader& report)
+{
+    if (!m_seenReports.insert(report.reportSerial).second)
+    {
+        return;
+    }
+    m_checkpoints.erase(report.checkpointSerial);
+    for (ByteRange claim : report.claims)
+    {
+        m_acknowledged.Add(claim);
+    }
+    std::vector<ByteRange> gaps = m_acknowledged.GapsWithin(report.range);
+    for (const ByteRange& gap : gaps)
+    {
+        m_repairs.push_back({gap, &gap == &gaps.back() ? report.reportSerial : 0});
+    }
+}
+
+LtpSession::State LtpSession::GetState() const
+{
+    if (!m_greenIsOver || !m_received.HasPrefix(m_redBytes))
+    {
+        return m_gaveUp ? State::GAVE_UP : State::OPEN;
+    }
+    bool agreed = m_acknowledged.HasPrefix(m_redBytes) && m_unansweredReports == 0;
+    return agreed || m_gaveUp ? State::CLOSED : State::DELIVERED;
+}
+
+LoadReport LtpSession::Report() const
+{
+    LoadReport report;
+    report.id = loadId;
+    report.delivered = GetState() == State::DELIVERED || GetState() == State::CLOSED;
+    report.remainingBytes = m_bytes - m_received.Count();
+    report.transmitNs = m_transmitNs;
+    report.retransmittedBytes = m_retransmittedBytes;
+    bool lostSome = m_retransmittedBytes > 0 || (report.delivered && report.remainingBytes > 0);
+    report.recoveryNs = lostSome ? std::max<int64_t>(NowNs() - m_firstPassArrivalNs, 0) : 0;
+    for (ByteRange gap : report.delivered ? m_received.GapsWithin({0, m_bytes}) : std::vector<ByteRange>{})
+    {
+        report.lostRanges.insert(report.lostRanges.end(), {gap.first, gap.end});
+    }
+    return report;
+}
+
+} // namespace ns3::sagsin

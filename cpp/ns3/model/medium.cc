@@ -1,0 +1,177 @@
+#include "medium.h"
+
+#include "clock.h"
+
+namespace ns3::sagsin
+{
+
+NS_OBJECT_ENSURE_REGISTERED(Medium);
+
+TypeId Medium::GetTypeId()
+{
+    static TypeId tid =
+        TypeId("ns3::sagsin::Medium").SetParent<Object>().SetGroupName("Sagsin").AddConstructor<Medium>();
+    return tid;
+}
+
+void Medium::SetBurstNs(int64_t burstNs)
+{
+    m_burstNs = burstNs;
+}
+
+void Medium::Add(Arc& arc)
+{
+    arc.medium = this;
+}
+
+void Medium::RequestTurn(Arc& arc)
+{
+    if (arc.HasUrgentFrame())
+    {
+        m_urgent.push_back(&arc);
+    }
+    if (!std::exchange(arc.awaitsTurn, true))
+    {
+        m_turns.push_back(&arc);
+    }
+    if (!std::exchange(m_serving, true))
+    {
+        NoteBacklog(true);
+        // Through an event, so that a transport is never called back from within its own call.
+        ServeAt(NowNs());
+    }
+}
+
+int64_t Medium::AccessDelayNs() const
+{
+    return 2 * m_longestFrameNs;
+}
+
+int64_t Medium::ClearanceNs(Arc&)
+{
+    return 0;
+}
+
+Arc* Medium::Favoured() const
+{
+    return nullptr;
+}
+
+void Medium::NoteBacklog(bool) {}
+
+void Medium::ServeAt(int64_t timeNs)
+{
+    ScheduleAt(timeNs, [this] { Serve(); });
+}
+
+Arc* Medium::Pick()
+{
+    auto isUrgent = [](const Arc* arc) { return arc && arc->HasUrgentFrame() && arc->HasFrame(); };
+    if (!m_urgent.empty() && isUrgent(Favoured()))
+    {
+        return Favoured();
+    }
+    for (; !m_urgent.empty(); m_urgent.pop_front())
+    {
+        if (isUrgent(m_urgent.front()))
+        {
+            return m_urgent.front();
+        }
+    }
+    while (!m_turns.empty())
+    {
+        Arc* holder = m_turns.front();
+        bool hasFrame = holder->HasFrame();
+        if (hasFrame && (m_grantEndNs < 0 || NowNs() < m_grantEndNs || m_turns.size() == 1))
+        {
+            return holder;
+        }
+        m_turns.pop_front();
+        m_grantEndNs = -1;
+        holder->awaitsTurn = hasFrame;
+        if (hasFrame)
+        {
+            m_turns.push_back(holder);
+        }
+    }
+    return nullptr;
+}
+
+void Medium::Serve()
+{
+    int64_t nowNs = NowNs();
+    while (Arc* arc = Pick())
+    {
+        if (arc->profile.At(nowNs).rateBps == 0)
+        {
+            arc->SleepUntilContact();
+            continue;
+        }
+        if (int64_t clearNs = ClearanceNs(*arc); clearNs > nowNs)
+        {
+            ServeAt(clearNs);
+            return;
+        }
+        const Frame* next = arc->PeekFrame();
+        if (!next)
+        {
+            continue;
+        }
+        uint32_t bytes = next->packet->GetSize() + arc->link.overheadBytes;
+        int64_t endNs = arc->profile.SendEndNs(nowNs, bytes);
+        if (endNs < 0)
+        {
+            arc->SleepUntilContact();
+            continue;
+        }
+        if (m_grantEndNs < 0 && !arc->HasUrgentFrame())
+        {
+            m_grantEndNs = nowNs + m_burstNs;
+        }
+        Frame frame = arc->PopFrame();
+        endNs = std::max(endNs, SlowestEndNs(frame, bytes));
+        // Forgets slowly, as rates change.
+        m_longestFrameNs = std::max(endNs - nowNs, m_longestFrameNs - m_longestFrameNs / 1024);
+        arc->NoteSent(frame, endNs);
+        Radiate(*arc, frame, endNs);
+        return;
+    }
+    m_serving = false;
+    NoteBacklog(false);
+}
+
+int64_t Medium::SlowestEndNs(Frame& frame, uint32_t bytes)
+{
+    int64_t slowestNs = 0;
+    std::erase_if(frame.multicastArcs, [&](Arc* listener) {
+        int64_t endNs = listener->profile.SendEndNs(NowNs(), bytes);
+        slowestNs = std::max(slowestNs, endNs);
+        return endNs < 0;
+    });
+    return slowestNs;
+}
+
+void Medium::Radiate(Arc& arc, const Frame& frame, int64_t endNs)
+{
+    auto propagate = [&](Arc* path, Ptr<Packet> packet) {
+        int64_t nowNs = NowNs();
+        // A shrinking delay must not let a frame overtake another.
+        path->lastArrivalNs = std::max(path->lastArrivalNs, endNs + path->profile.At(nowNs).DelayNs(nowNs));
+        Simulator::ScheduleWithContext(path->dst.node->GetId(),
+                                       TimeStep(path->lastArrivalNs - nowNs),
+                                       [path, packet, protocol = frame.protocol, label = frame.label] {
+                                           path->Arrive({packet, protocol, label});
+                                       });
+    };
+    if (frame.multicastArcs.empty())
+    {
+        propagate(&arc, frame.packet);
+    }
+    for (Arc* listener : frame.multicastArcs)
+    {
+        propagate(listener, frame.packet->Copy());
+    }
+    ServeAt(endNs);
+}
+
+} // namespace ns3::sagsin

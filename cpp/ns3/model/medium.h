@@ -1,0 +1,54 @@
+#pragma once
+
+#include "arc.h"
+
+#include <deque>
+
+namespace ns3::sagsin
+{
+
+/**
+ * Carries one frame at a time, and grants its arcs bursts in turn.
+ *
+ * With a single arc it is one direction of a point-to-point link. Subclasses send through ns-3 devices.
+ */
+class Medium : public Object
+{
+  public:
+    static TypeId GetTypeId();
+
+    void SetBurstNs(int64_t burstNs);
+    virtual void Add(Arc& arc);
+    void RequestTurn(Arc& arc);
+
+    /// How long an urgent frame may have to wait, as far as a transport can know.
+    virtual int64_t AccessDelayNs() const;
+
+  protected:
+    /// The earliest time at which `arc` may send. For FOREVER_NS, the subclass calls ServeAt later.
+    virtual int64_t ClearanceNs(Arc& arc);
+    /// Send `frame` from now until `endNs`, and see that ServeAt is called.
+    virtual void Radiate(Arc& arc, const Frame& frame, int64_t endNs);
+    /// An arc whose urgent frame goes before all other urgent ones.
+    virtual Arc* Favoured() const;
+    /// The medium has begun or ceased to have frames to send.
+    virtual void NoteBacklog(bool backlogged);
+
+    void ServeAt(int64_t timeNs);
+
+    int64_t m_longestFrameNs{0};
+
+  private:
+    void Serve();
+    Arc* Pick();
+    /// Drops the multicast listeners that are out of contact, and gives the slowest one's end.
+    static int64_t SlowestEndNs(Frame& frame, uint32_t bytes);
+
+    int64_t m_burstNs{0};
+    bool m_serving{false};
+    std::deque<Arc*> m_urgent;
+    std::deque<Arc*> m_turns; //!< the front holds the grant
+    int64_t m_grantEndNs{-1}; //!< -1 until the holder has sent
+};
+
+} // namespace ns3::sagsin

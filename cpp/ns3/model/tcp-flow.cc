@@ -1,0 +1,452 @@
+#include "tcp-flow.h"
+
+#include "clock.h"
+#include "tcp-transport.h"
+
+#include "ns3/inet-socket-address.h"
+#include "ns3/internet-stack-helper.h"
+#include "ns3/ipv4-l3-protocol.h"
+#include "ns3/ipv4-static-routing-helper.h"
+#include "ns3/object-ptr-container.h"
+#include "ns3/pointer.h"
+#include "ns3/tcp-bbr.h"
+#include "ns3/tcp-header.h"
+#include "ns3/uinteger.h"
+
+#include <algorithm>
+
+namespace ns3::sagsin
+{
+
+namespace
+{
+
+constexpr uint16_t DISCARD_PORT = 9;
+constexpr uint32_t IP_HEADER_BYTES = 20;
+constexpr uint32_t HEADER_BYTES = IP_HEADER_BYTES + 32; // TCP with timestamps
+constexpr double NS3_BUFFER_BYTES = 131072;
+constexpr uint32_t FIRST_BBR_STREAM = 1U << 31; // past those of the arcs
+
+/// ns-3 can close a socket only gracefully, by sending all that it still holds.
+struct SocketAccess : TcpSocketBase
+{
+    static void Abort(Ptr<TcpSocketBase> socket)
+    {
+        auto none = MakeNullCallback<void, Ptr<Socket>>();
+        socket->SetCloseCallbacks(none, none);
+        socket->SetConnectCallback(none, none);
+        socket->SetRecvCallback(none);
+        socket->SetSendCallback(MakeNullCallback<void, Ptr<Socket>, uint32_t>());
+        (PeekPointer(socket)->*&SocketAccess::CloseAndNotify)();
+        // Events that it does not cancel, such as a duplicate acknowledgement's, hold a bare pointer to it.
+        ScheduleAt(NowNs() + 2, [socket] {});
+    }
+};
+
+} // namespace
+
+TcpFlow::TcpFlow(TcpTransport& transport, uint32_t index, Site& src, Site& dst)
+    : m_transport(transport),
+      m_index(index),
+      m_hosts{MakeHost(src, SENDER), MakeHost(dst, RECEIVER)}
+{
+}
+
+TcpFlow::Host TcpFlow::MakeHost(Site& site, End end)
+{
+    auto node = CreateObject<Node>();
+    InternetStackHelper stack;
+    stack.SetIpv6StackInstall(false);
+    stack.SetRoutingHelper(Ipv4StaticRoutingHelper());
+    stack.Install(node);
+    auto ip = node->GetObject<Ipv4L3Protocol>();
+    ip->AddAddress(0, Ipv4InterfaceAddress(site.Address(), Ipv4Mask("255.0.0.0")));
+
+    // Segments go straight between TCP and the arcs, which do the queueing and forwarding.
+    auto tcp = node->GetObject<TcpL4Protocol>();
+    tcp->SetDownTarget(IpL4Protocol::DownTargetCallback(
+        [this, end](Ptr<Packet> packet, Ipv4Address src, Ipv4Address dst, uint8_t protocol, Ptr<Ipv4Route>) {
+            SendDown(end, packet, src, dst, protocol);
+        }));
+    return {&site, tcp, ip->GetInterface(0)};
+}
+
+// Loads
+
+void TcpFlow::Start(const Load& load)
+{
+    bool idle = m_jobs.empty();
+    int64_t offset = idle ? m_written : m_jobs.back().origin + m_jobs.back().bytes;
+    m_jobs.push_back({{.id = load.id}, static_cast<int64_t>(load.bytes), offset});
+    if (idle)
+    {
+        m_progressNs = NowNs();
+        m_failures = 0;
+    }
+    if (idle || !PathIsInContact())
+    {
+        Resume(load.path);
+    }
+    Write(m_sender, 0);
+}
+
+void TcpFlow::Resume(const std::vector<Arc*>& path)
+{
+    // After a long break the connection is dead, or its timer has backed off by as much as the break.
+    bool stalled = NowNs() - m_progressNs > m_transport.reconnectAfter.GetTimeStep();
+    Fit fit = FitTo(path);
+    bool misfit = fit.segmentBytes < m_fit.segmentBytes || fit.windowBytes > 2 * m_fit.windowBytes;
+    if (stalled || misfit)
+    {
+        Disconnect();
+    }
+    m_path = path;
+    for (Arc* arc : path)
+    {
+        m_transport.Listen(*arc);
+        uint32_t windowFrames =
+            std::max(fit.windowBytes, m_sender ? m_fit.windowBytes : 0) / fit.segmentBytes;
+        arc->queue.FitTo(windowFrames);
+        arc->reverse->queue.FitTo(windowFrames);
+    }
+    if (!m_sender)
+    {
+        Connect();
+    }
+}
+
+std::deque<TcpFlow::Job>::iterator TcpFlow::Find(uint64_t id)
+{
+    return std::find_if(m_jobs.begin(), m_jobs.end(), [id](const Job& job) { return job.report.id == id; });
+}
+
+LoadReport TcpFlow::Inspect(uint64_t id)
+{
+    ChargeRecovery();
+    Job& job = *Find(id);
+    job.report.remainingBytes = job.bytes - job.received;
+    return job.report;
+}
+
+void TcpFlow::Abort(uint64_t id)
+{
+    auto job = Find(id);
+    int64_t offset = job->origin + job->acknowledged;
+    bool inStream = job->origin < m_written || job == m_jobs.begin();
+    LayOut(m_jobs.erase(job), offset);
+    if (inStream)
+    {
+        Reconnect();
+    }
+}
+
+void TcpFlow::LayOut(std::deque<Job>::iterator first, int64_t offset)
+{
+    for (auto job = first; job != m_jobs.end(); ++job)
+    {
+        job->origin = offset - job->acknowledged;
+        offset = job->origin + job->bytes;
+    }
+}
+
+// The connection
+
+TcpFlow::Fit TcpFlow::FitTo(const std::vector<Arc*>& path)
+{
+    uint32_t frameBytes = UINT16_MAX;
+    double rateBps = INFINITY;
+    double roundTripS = 0;
+    for (Arc* arc : path)
+    {
+        Step out = arc->profile.Peak(NowNs());
+        frameBytes = std::min(frameBytes, arc->link.frameBytes);
+        rateBps = std::min(rateBps, out.rateBps);
+        roundTripS +=
+            out.delayS + arc->reverse->profile.Peak(NowNs()).delayS + 8.0 * frameBytes / out.rateBps;
+    }
+    uint32_t segmentBytes = frameBytes - HEADER_BYTES;
+    // Twice the path's capacity, and ns-3's default unless that would queue for over half a second.
+    double leastBytes = std::max(std::min(rateBps / 8 / 2, NS3_BUFFER_BYTES), 8.0 * segmentBytes);
+    double windowBytes = std::clamp(2 * rateBps / 8 * roundTripS, leastBytes, 1e9);
+    return {segmentBytes, static_cast<uint32_t>(windowBytes), roundTripS};
+}
+
+bool TcpFlow::PathIsInContact() const
+{
+    return std::all_of(
+        m_path.begin(), m_path.end(), [](Arc* arc) { return arc->profile.At(NowNs()).rateBps > 0; });
+}
+
+Ptr<TcpSocketBase> TcpFlow::MakeSocket(End end)
+{
+    auto socket = DynamicCast<TcpSocketBase>(m_hosts[end].tcp->CreateSocket(m_transport.congestion));
+    UintegerValue segmentBytes(m_fit.segmentBytes);
+    if (!m_transport.fitsSegment)
+    {
+        socket->GetAttribute("SegmentSize", segmentBytes);
+    }
+    socket->SetAttribute("SegmentSize",
+                         UintegerValue(std::min<uint64_t>(segmentBytes.Get(), m_fit.segmentBytes)));
+    if (m_transport.fitsSendBuffer)
+    {
+        socket->SetAttribute("SndBufSize", UintegerValue(m_fit.windowBytes));
+    }
+    if (m_transport.fitsReceiveBuffer)
+    {
+        socket->SetAttribute("RcvBufSize", UintegerValue(m_fit.windowBytes));
+    }
+    TimeValue timeout;
+    socket->GetAttribute("ConnTimeout", timeout);
+    socket->SetAttribute("ConnTimeout", TimeValue(Max(timeout.Get(), Seconds(2 * m_fit.roundTripS))));
+    return socket;
+}
+
+void TcpFlow::Connect()
+{
+    m_fit = FitTo(m_path);
+    m_written = m_acknowledged = m_received = 0;
+    m_acknowledgedSequence = SequenceNumber32(1); // ns-3 starts at 0, which the SYN takes
+    m_progressNs = NowNs();
+    m_port = m_transport.NextPort();
+    LayOut(m_jobs.begin(), 0);
+
+    m_listener = MakeSocket(RECEIVER);
+    m_listener->Bind(InetSocketAddress(Ipv4Address::GetAny(), DISCARD_PORT));
+    m_listener->SetAcceptCallback(MakeCallback(&TcpFlow::IsCurrent, this),
+                                  MakeCallback(&TcpFlow::Accept, this));
+    m_listener->Listen();
+
+    m_sender = MakeSocket(SENDER);
+    PointerValue congestion;
+    m_sender->GetAttribute("CongestionOps", congestion);
+    if (auto bbr = congestion.Get<TcpBbr>())
+    {
+        bbr->SetStream(FIRST_BBR_STREAM + m_index); // or all flows would probe in step
+    }
+    std::string label = m_hosts[SENDER].site->name + " > " + m_hosts[RECEIVER].site->name;
+    label += givesUp ? "" : " (competing)";
+    m_transport.offerForTracing(m_sender, label);
+    m_transport.offerForTracing(congestion.GetObject(), label);
+    m_sender->TraceConnectWithoutContext("Tx", MakeCallback(&TcpFlow::NoteSegment, this));
+    m_sender->TraceConnectWithoutContext("HighestRxAck", MakeCallback(&TcpFlow::NoteAck, this));
+    m_sender->TraceConnectWithoutContext("CongState", MakeCallback(&TcpFlow::NoteCongestionState, this));
+    auto none = MakeNullCallback<void, Ptr<Socket>>();
+    m_sender->SetConnectCallback(none, MakeCallback(&TcpFlow::NoteFailure, this));
+    m_sender->SetCloseCallbacks(MakeCallback(&TcpFlow::NoteFailure, this),
+                                MakeCallback(&TcpFlow::NoteFailure, this));
+    m_sender->SetSendCallback(MakeCallback(&TcpFlow::Write, this));
+    m_sender->Bind(InetSocketAddress(m_hosts[SENDER].site->Address(), m_port));
+    m_sender->Connect(InetSocketAddress(m_hosts[RECEIVER].site->Address(), DISCARD_PORT));
+    Write(m_sender, 0);
+}
+
+void TcpFlow::Disconnect()
+{
+    if (!m_sender)
+    {
+        return;
+    }
+    ChargeRecovery();
+    m_recoveringSinceNs = -1;
+    m_retry.Cancel();
+    m_sender = m_listener = nullptr;
+    for (const Host& host : m_hosts)
+    {
+        // The list includes a socket that is still half open, which nothing else tells us of.
+        ObjectPtrContainerValue sockets;
+        host.tcp->GetAttribute("SocketList", sockets);
+        for (auto entry = sockets.Begin(); entry != sockets.End(); ++entry)
+        {
+            SocketAccess::Abort(DynamicCast<TcpSocketBase>(entry->second));
+        }
+    }
+    m_path.front()->queue.Discard(PROTOCOL_TCP_FLOW, 2 * m_index + SENDER);
+    m_path.back()->reverse->queue.Discard(PROTOCOL_TCP_FLOW, 2 * m_index + RECEIVER);
+}
+
+void TcpFlow::Reconnect()
+{
+    Disconnect();
+    if (!m_jobs.empty() && PathIsInContact())
+    {
+        Connect();
+    }
+}
+
+void TcpFlow::NoteFailure(Ptr<Socket> socket)
+{
+    // Outside ns-3's call, which goes on to use the socket.
+    m_retry.Cancel();
+    m_retry = ScheduleAt(NowNs(), [this, socket] {
+        if (givesUp && PathIsInContact() && ++m_failures >= m_transport.connectionLimit)
+        {
+            ChargeRecovery();
+            for (Job& job : std::exchange(m_jobs, {}))
+            {
+                job.report.recoveryNs += NowNs() - m_progressNs;
+                m_transport.Report(job.report);
+            }
+        }
+        Disconnect();
+        if (!m_jobs.empty() && (PathIsInContact() || !givesUp))
+        {
+            Connect();
+        }
+    });
+}
+
+bool TcpFlow::IsCurrent(Ptr<Socket>, const Address& from)
+{
+    return InetSocketAddress::ConvertFrom(from).GetPort() == m_port;
+}
+
+void TcpFlow::Accept(Ptr<Socket> socket, const Address&)
+{
+    socket->SetRecvCallback(MakeCallback(&TcpFlow::Read, this));
+}
+
+// The stream
+
+void TcpFlow::Write(Ptr<Socket> socket, uint32_t)
+{
+    if (!socket || m_jobs.empty())
+    {
+        return;
+    }
+    int64_t bytes =
+        std::min<int64_t>(m_jobs.back().origin + m_jobs.back().bytes - m_written, socket->GetTxAvailable());
+    if (bytes > 0 && socket->Send(Create<Packet>(bytes)) > 0)
+    {
+        m_written += bytes;
+    }
+}
+
+void TcpFlow::Read(Ptr<Socket> socket)
+{
+    while (Ptr<Packet> packet = socket->Recv())
+    {
+        m_received += packet->GetSize();
+    }
+    while (!m_jobs.empty())
+    {
+        Job& job = m_jobs.front();
+        job.received = std::max(job.received, m_received - job.origin);
+        if (job.received < job.bytes)
+        {
+            break;
+        }
+        ChargeRecovery();
+        job.report.delivered = true;
+        m_transport.Report(job.report);
+        m_jobs.pop_front();
+    }
+}
+
+void TcpFlow::SendDown(End end, Ptr<Packet> packet, Ipv4Address src, Ipv4Address dst, uint8_t protocol)
+{
+    Ipv4Header header;
+    header.SetSource(src);
+    header.SetDestination(dst);
+    header.SetProtocol(protocol);
+    header.SetPayloadSize(packet->GetSize());
+    header.SetTtl(64);
+    if (SocketIpTosTag tos; packet->RemovePacketTag(tos))
+    {
+        header.SetTos(tos.GetTos());
+    }
+    packet->AddHeader(header);
+    Arc* first = end == SENDER ? m_path.front() : m_path.back()->reverse;
+    first->Send({packet, PROTOCOL_TCP_FLOW, 2 * m_index + end});
+}
+
+void TcpFlow::Forward(Arc& arc, const Frame& frame)
+{
+    bool fromSender = frame.label % 2 == SENDER;
+    Host& host = m_hosts[fromSender ? RECEIVER : SENDER];
+    if (&arc.dst == host.site)
+    {
+        Ipv4Header header;
+        frame.packet->RemoveHeader(header);
+        host.tcp->Receive(frame.packet, header, host.interface);
+        return;
+    }
+    // A site that is no longer on the path has no route, and drops the packet.
+    for (Arc* hop : m_path)
+    {
+        if (Arc* next = fromSender ? hop : hop->reverse; &next->src == &arc.dst)
+        {
+            next->Send(frame);
+            return;
+        }
+    }
+}
+
+// The account
+
+void TcpFlow::NoteSegment(Ptr<const Packet> packet, const TcpHeader& header, Ptr<const TcpSocketBase>)
+{
+    int64_t bytes = packet->GetSize();
+    if (bytes == 0 || header.GetSourcePort() != m_port)
+    {
+        return;
+    }
+    int64_t airtimeNs = 0;
+    for (Arc* arc : m_path)
+    {
+        airtimeNs = std::max(airtimeNs, arc->AirtimeNs(bytes + IP_HEADER_BYTES + header.GetSerializedSize()));
+    }
+    int64_t first = m_acknowledged + (header.GetSequenceNumber() - m_acknowledgedSequence);
+    for (auto job = m_jobs.begin(); job != m_jobs.end() && job->origin + job->acknowledged < first + bytes;
+         ++job)
+    {
+        int64_t from = std::max(first - job->origin, job->acknowledged);
+        int64_t to = std::min(first + bytes - job->origin, job->bytes);
+        if (from < to)
+        {
+            int64_t fresh = std::max<int64_t>(to - std::max(from, job->sent), 0);
+            job->sent = std::max(job->sent, to);
+            job->report.transmitNs += airtimeNs * fresh / bytes;
+            job->report.retransmittedBytes += to - from - fresh;
+        }
+    }
+}
+
+void TcpFlow::NoteAck(SequenceNumber32, SequenceNumber32 highest)
+{
+    if (highest <= m_acknowledgedSequence)
+    {
+        return;
+    }
+    m_acknowledged += highest - std::exchange(m_acknowledgedSequence, highest);
+    m_progressNs = NowNs();
+    m_failures = 0;
+    if (!m_jobs.empty())
+    {
+        m_jobs.front().acknowledged =
+            std::max(m_jobs.front().acknowledged, m_acknowledged - m_jobs.front().origin);
+    }
+}
+
+void TcpFlow::NoteCongestionState(TcpSocketState::TcpCongState_t, TcpSocketState::TcpCongState_t state)
+{
+    bool wasRecovering = m_recoveringSinceNs >= 0;
+    ChargeRecovery();
+    bool recovering = state == TcpSocketState::CA_RECOVERY || state == TcpSocketState::CA_LOSS;
+    // A timeout's loss was there from the last progress on.
+    int64_t sinceNs = state == TcpSocketState::CA_LOSS && !wasRecovering ? m_progressNs : NowNs();
+    m_recoveringSinceNs = recovering ? sinceNs : -1;
+}
+
+void TcpFlow::ChargeRecovery()
+{
+    if (m_recoveringSinceNs >= 0)
+    {
+        int64_t spentNs = NowNs() - std::exchange(m_recoveringSinceNs, NowNs());
+        if (!m_jobs.empty())
+        {
+            m_jobs.front().report.recoveryNs += spentNs;
+        }
+    }
+}
+
+} // namespace ns3::sagsin

@@ -1,0 +1,87 @@
+"""Moves the dispatcher's loads as packets."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ns3_scenarios import attributes
+from ns3_scenarios.scenario import Scenario
+from sagsin_cosim.network.carrier import LegReport, Load, RadioUse
+from sagsin_cosim.network.protocol import Transport
+from sagsin_cosim.network.records import LinkUse
+from sagsin_cosim.world.model import Node
+
+TYPE_IDS = {"ltp": "ns3::sagsin::LtpTransport", "tcp": "ns3::sagsin::TcpTransport"}
+
+
+def tcp_defaults(transport: Transport, user_attributes: Mapping[str, str]) -> dict[str, str]:
+    """The TCP transport's attributes. What the user has set on ns-3's sockets is not fitted."""
+    congestion = user_attributes.get("ns3::TcpL4Protocol::SocketType", transport.congestion)
+    congestion = congestion if "::" in congestion else f"ns3::{congestion}"
+    attributes.find_type("transport.congestion", congestion, "ns3::TcpCongestionOps")
+    values = {"Congestion": congestion, "ReconnectAfter": f"{transport.reconnect_after_s:f}s"}
+    for name in "SegmentSize", "SndBufSize", "RcvBufSize":
+        values[f"Fit{name}"] = "true" if transport.fit and f"ns3::TcpSocket::{name}" not in user_attributes else "false"
+    return {f"{TYPE_IDS['tcp']}::{name}": value for name, value in values.items()}
+
+
+class PacketCarrier:
+    def __init__(self, scenario: Scenario) -> None:
+        self.now_ns = 0
+        self._scenario = scenario
+        self._fabric = scenario.fabric
+        self._transports: dict[str, Any] = {}
+
+    def transport(self, name: str) -> Any:
+        if name not in self._transports:
+            if name not in TYPE_IDS:
+                attributes.find_type("transport.name", name, "ns3::sagsin::Transport")
+            self._transports[name] = self._fabric.AddTransport(TYPE_IDS.get(name, name))
+        return self._transports[name]
+
+    def start(self, loads: Sequence[Load]) -> None:
+        for load in loads:
+            self._add(load)
+        self._fabric.Start(self.transport(loads[0].leg.transport))
+
+    def resume(self, load: Load) -> None:
+        self._add(load)
+        self._fabric.Resume(self.transport(load.leg.transport))
+
+    def _add(self, load: Load) -> None:
+        for arc in load.leg.arcs:
+            self._fabric.AddHop(self._scenario.arc(arc))
+        self._fabric.AddLoad(load.id, load.size_bytes, load.reliable_bytes)
+
+    def abort(self, load: Load) -> LegReport:
+        transport = self.transport(load.leg.transport)
+        report = _leg_report(transport.Inspect(load.id))
+        transport.Abort(load.id)
+        return report
+
+    def remaining_bytes(self, load: Load) -> int:
+        return int(self.transport(load.leg.transport).Inspect(load.id).remainingBytes)
+
+    def run(self, until_ns: int) -> list[LegReport]:
+        self.now_ns = self._scenario.run(until_ns)
+        return [_leg_report(report) for report in self._fabric.reports]
+
+    def silence(self, node: Node) -> None:
+        self._scenario.site(node).silent = True
+
+    def radio_use(self, node: Node) -> RadioUse:
+        site = self._scenario.sites.get(node)
+        return RadioUse() if site is None else RadioUse(site.transmitS, site.transmitJ, site.receiveS, site.receiveJ)
+
+    def link_use(self) -> dict[str, LinkUse]:
+        use = {name: LinkUse() for name in self._scenario.world.links}
+        for link, built in self._scenario.links.items():
+            use[link.name] = LinkUse(built.frames, built.sentBytes, built.busyS, built.lostFrames, built.droppedFrames)
+        return use
+
+
+def _leg_report(report: Any) -> LegReport:
+    bounds = list(report.lostRanges) if report.remainingBytes else []
+    lost_ranges = list(zip(bounds[0::2], bounds[1::2], strict=True))
+    return LegReport(
+        report.id, report.delivered, report.transmitNs, report.recoveryNs, report.retransmittedBytes, lost_ranges
+    )

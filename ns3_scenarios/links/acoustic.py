@@ -1,0 +1,54 @@
+"""Acoustic links on ns-3's UAN."""
+
+import numpy as np
+
+from ns3_scenarios import bindings
+from ns3_scenarios.scenario import Scenario
+from sagsin_cosim.world.model import NS_PER_S, AcousticChannel, Arc
+
+# 1 m to 1,000 km, a hundred to the decade, as AcousticChannel::Settings expects.
+PATH_LOSS_DISTANCES_M = np.logspace(0, 6, 601)
+
+
+def build(scenario: Scenario, arcs: list[Arc], modem: AcousticChannel) -> None:
+    ns = bindings.include("sagsin/acoustic-medium.h")
+    link, to_hub, from_hub = arcs[0].link, arcs[0::2], arcs[1::2]
+
+    settings = ns.sagsin.AcousticChannel.Settings()
+    settings.rateBps = modem.rate_bps
+    settings.centreHz = round(modem.centre_hz)
+    settings.bandwidthHz = round(modem.bandwidth_hz)
+    settings.sourceLevelDb = modem.source_level_db
+    settings.noiseDb = modem.noise_db
+    settings.soundSpeedMps = modem.sound_speed_mps
+    settings.captureDb = modem.capture_db
+    settings.turnaroundNs = modem.turnaround_ns
+    settings.pathLossDb = modem.path_loss_db(PATH_LOSS_DISTANCES_M).tolist()
+    # ns-3's ALOHA sends whatever it is given at once, which is also what a scheduler needs.
+    settings.macTypeId = "ns3::UanMacCw" if link.mac == "cw" else "ns3::UanMacAloha"
+
+    channel = scenario.keep(ns.CreateObject[ns.sagsin.AcousticChannel]())
+    channel.InstallHub(settings, scenario.arc(from_hub[0]))
+    for arc in to_hub:
+        channel.InstallModem(scenario.arc(arc))
+
+    if link.mac == "scheduled":
+        medium = scenario.keep(ns.CreateObject[ns.sagsin.ScheduledAcousticMedium]())
+        medium.SetChannel(channel)
+        medium.SetBurstNs(link.burst_ns)
+        for arc in arcs:
+            medium.Add(scenario.arc(arc))
+        return
+
+    # A slot is long enough for a frame's start to reach every other modem.
+    farthest_s = max(float(arc.profile.window(0).delay_s.max()) for arc in to_hub)
+    slot_ns = max(round(2 * farthest_s * NS_PER_S), 1000) + modem.turnaround_ns
+    for outgoing in [*([arc] for arc in to_hub), from_hub]:
+        scenario.place(outgoing[0].src)
+        medium = scenario.keep(ns.CreateObject[ns.sagsin.ContentionMedium]())
+        if link.mac == "cw":
+            medium.UseCw(channel, scenario.arc(outgoing[0]), modem.contention_window, slot_ns)
+        else:
+            medium.UseAloha(channel, scenario.arc(outgoing[0]), modem.offered_load)
+        for arc in outgoing:
+            medium.Add(scenario.arc(arc))

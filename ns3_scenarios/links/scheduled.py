@@ -1,0 +1,12 @@
+"""Wired, radio and satellite links: frames leave in turn, at the rate and delay of each arc's profile."""
+
+from ns3_scenarios.scenario import Scenario
+from sagsin_cosim.world.model import Arc
+
+
+def build(scenario: Scenario, arcs: list[Arc]) -> None:
+    link = arcs[0].link
+    for sharing in [arcs] if link.half_duplex else [arcs[0::2], arcs[1::2]]:
+        medium = scenario.fabric.AddMedium(link.burst_ns)
+        for arc in sharing:
+            medium.Add(scenario.arc(arc))

@@ -1,0 +1,127 @@
+"""A world as ns-3 objects. Each part is built when it is first used, so a large world costs only what carries data."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ns3_scenarios import bindings
+from ns3_scenarios.user_code import UserCode
+from sagsin_cosim.world.model import FOREVER_NS, NS_PER_S, Arc, Link, Node, Window, World
+
+QUEUE_DISCS = {
+    "drop_tail": "",
+    "codel": "ns3::CoDelQueueDisc",
+    "fq_codel": "ns3::FqCoDelQueueDisc",
+    "pie": "ns3::PieQueueDisc",
+    "red": "ns3::RedQueueDisc",
+}
+TRACK_STEP_S = 1.0
+TRACK_SAMPLES = 600
+_NO_CONTACT = Window(np.zeros(1, np.int64), FOREVER_NS, *np.zeros((4, 1)))
+
+# Gives the arcs of one medium, built already, whatever carries their frames.
+MediumBuilder = Callable[["Scenario", list[Arc]], None]
+
+
+class Scenario:
+    """What a `network.setup` hook is given."""
+
+    def __init__(self, world: World, build_medium: MediumBuilder, user_code: UserCode) -> None:
+        self.ns = bindings.include("sagsin/fabric.h")
+        self.world = world
+        self.user_code = user_code
+        self._kept: list[Any] = []
+        self.fabric = self.ns.sagsin.Fabric(world.seed, self.keep(self._load_window))
+        self.ns.sagsin.Fabric.Run.__release_gil__ = True  # the thread that watches the controller must get to run
+        self.sites: dict[Node, Any] = {}
+        self.links: dict[Link, Any] = {}
+        self._build_medium = build_medium
+        self._arcs: dict[Arc, Any] = {}
+        self._placed: set[Node] = set()
+        self._devices: dict[Arc, Any] = {}
+        self._error: Exception | None = None
+
+    def node(self, name: str) -> Any:
+        """The ns3::Node of a scenario node."""
+        return self.site(self.world.nodes[name]).node
+
+    def devices(self, link: str, pair: int = 0) -> Any:
+        """A NetDeviceContainer with a point-to-point device at each end of one of a link's pairs, hub last.
+
+        What they send shares the link's queue, rate, delay and loss with the transfers.
+        """
+        arc = self.world.links[link].arcs[2 * pair]
+        if arc not in self._devices:
+            self._devices[arc] = self.fabric.AddDevices(self.arc(arc))
+        return self._devices[arc]
+
+    def site(self, node: Node) -> Any:
+        if node not in self.sites:
+            self.sites[node] = self.fabric.AddSite(node.index, node.name)
+        return self.sites[node]
+
+    def link(self, link: Link) -> Any:
+        if link not in self.links:
+            modem = link.acoustic
+            preamble_bytes = round(modem.preamble_ns / NS_PER_S * modem.rate_bps / 8) if modem else 0
+            self.links[link] = self.fabric.AddLink(
+                link.name, link.frame_bytes, link.header_bytes + preamble_bytes, link.loss_grows_with_length
+            )
+        return self.links[link]
+
+    def arc(self, arc: Arc) -> Any:
+        if arc not in self._arcs:
+            link, first = arc.link, arc.index & ~1
+            together = link.arcs if link.shared else self.world.arcs[first : first + 2]
+            for each in together:
+                self._arcs[each] = self.fabric.AddArc(
+                    each.index,
+                    self.link(link),
+                    self.site(each.src),
+                    self.site(each.dst),
+                    each.transmit_w,
+                    each.receive_w,
+                )
+                self.fabric.SetQueue(self._arcs[each], link.queue_frames or 0, QUEUE_DISCS[link.queue_discipline])
+            self._build_medium(self, together)
+        return self._arcs[arc]
+
+    def place(self, node: Node) -> None:
+        """Give the node a mobility model, for ns-3 classes that work from positions."""
+        if node not in self._placed:
+            self._placed.add(node)
+            ns = bindings.include("sagsin/track-mobility.h")
+            mobility = ns.CreateObject[ns.sagsin.TrackMobility]()
+            mobility.SetLoader(self.keep(functools.partial(_load_track, node, mobility)))
+            self.site(node).node.AggregateObject(mobility)
+
+    def keep(self, anything: Any) -> Any:
+        """Hold an object or a callback for the rest of the run, as C++ keeps only a bare pointer to it."""
+        self._kept.append(anything)
+        return anything
+
+    def run(self, until_ns: int) -> int:
+        now_ns: int = self.fabric.Run(until_ns)
+        if self._error:
+            raise self._error
+        return now_ns
+
+    def _load_window(self, arc_index: int, time_ns: int) -> None:
+        arc = self.world.arcs[arc_index]
+        try:
+            window = arc.profile.window(time_ns)
+        except Exception as error:  # it must not unwind through ns-3
+            self._error, window = error, _NO_CONTACT
+            self.fabric.Interrupt()
+        # Copies, since cppyy takes only arrays that are contiguous and may be written.
+        values = [np.array(column) for column in (window.rate_bps, window.delay_s, window.delay_slope, window.loss)]
+        self._arcs[arc].profile.Load(len(window.start_ns), np.array(window.start_ns), window.end_ns, *values)
+
+
+def _load_track(node: Node, mobility: Any, time_s: float) -> None:
+    step_s = TRACK_STEP_S if node.moves else FOREVER_NS / NS_PER_S
+    start_s = time_s // step_s * step_s
+    times_s = start_s + TRACK_STEP_S * np.arange(TRACK_SAMPLES if node.moves else 2)
+    mobility.Load(start_s, step_s, len(times_s), node.position_m(times_s).flatten())

@@ -1,0 +1,142 @@
+"""The ZeroMQ loop. A bad message gets an error in reply, and never ends it."""
+
+import contextlib
+import os
+import sys
+import threading
+import time
+import traceback
+from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
+
+import msgspec
+import zmq
+
+from sagsin_cosim.errors import InputError, SagsinError
+from sagsin_cosim.network.messages import (
+    MAX_MESSAGE_BYTES,
+    PROTOCOL_VERSION,
+    Advance,
+    Cancel,
+    Close,
+    Command,
+    Failure,
+    Hello,
+    Ready,
+    Reply,
+    Request,
+    Versioned,
+)
+from sagsin_cosim.network.records import Progress, Send, Usage
+
+if TYPE_CHECKING:
+    from ns3_scenarios.simulation import Simulation
+
+OWNER_CHECK_S = 0.2
+
+
+class ProtocolError(SagsinError):
+    pass
+
+
+class Server:
+    def __init__(self) -> None:
+        self._greeted = False
+        self._simulation: Simulation | None = None
+        self.closed = False
+
+    def answer(self, message: bytes) -> Reply:
+        reply = Reply(PROTOCOL_VERSION)
+        try:
+            for command in self._decode(message).commands:
+                if (result := self._carry_out(command)) is not None:
+                    reply.results.append(result)
+        except ProtocolError as error:
+            reply.error = Failure("protocol", str(error))
+        except InputError as error:
+            reply.error = Failure("input", str(error))
+        except (SagsinError, OSError) as error:
+            reply.error = Failure("simulator", str(error))
+        except Exception:
+            reply.error = Failure("simulator", traceback.format_exc())
+        return reply
+
+    @staticmethod
+    def _decode(message: bytes) -> Request:
+        try:
+            if (version := msgspec.msgpack.decode(message, type=Versioned).version) != PROTOCOL_VERSION:
+                raise ProtocolError(f"The message has version {version}; this simulator speaks {PROTOCOL_VERSION}.")
+            return msgspec.msgpack.decode(message, type=Request)
+        except (ValueError, TypeError, RecursionError) as error:
+            raise ProtocolError(f"Malformed message: {error}") from error
+
+    def _carry_out(self, command: Command) -> Ready | Progress | Usage | None:
+        if isinstance(command, Close):
+            self.closed = True
+            if self._simulation:
+                self._simulation.close()
+            return None
+        if isinstance(command, Hello):
+            if self._greeted:
+                raise ProtocolError("A simulator takes one hello: ns-3 cannot start over within a process.")
+            self._greeted = True
+            from ns3_scenarios.simulation import Simulation
+
+            self._simulation = Simulation(command)
+            return self._simulation.ready()
+        if self._simulation is None:
+            raise ProtocolError("No hello has succeeded yet.")
+        dispatcher = self._simulation.dispatcher
+        match command:
+            case Send():
+                dispatcher.send(command)
+            case Cancel():
+                dispatcher.cancel(command.id)
+            case Advance():
+                return dispatcher.advance(command.until_ns, command.count)
+            case _:
+                return dispatcher.usage()
+        return None
+
+
+def _remove_endpoint(path: Path) -> None:
+    path.unlink(missing_ok=True)
+    with contextlib.suppress(OSError):
+        path.parent.rmdir()
+
+
+def _exit(status: int) -> NoReturn:
+    """At once: taking ns-3's objects apart is slow, and changes nothing."""
+    with contextlib.suppress(OSError):
+        sys.stdout.flush()
+    os._exit(status)
+
+
+def _end_with_owner(owner_pid: int, path: Path) -> None:
+    while os.getppid() == owner_pid:
+        time.sleep(OWNER_CHECK_S)
+    _remove_endpoint(path)
+    for stream in sys.stderr, sys.stdout:
+        with contextlib.suppress(OSError):
+            print(f"ns-3 ends, as its controller (process {owner_pid}) is gone.", file=stream, flush=True)
+    _exit(1)
+
+
+def serve(endpoint: str, owner_pid: int) -> NoReturn:
+    path = Path(endpoint.removeprefix("ipc://"))
+    context = zmq.Context()
+    socket = context.socket(zmq.REP)
+    socket.maxmsgsize = MAX_MESSAGE_BYTES
+    socket.bind(endpoint)
+    path.chmod(0o600)
+    threading.Thread(target=_end_with_owner, args=(owner_pid, path), daemon=True).start()
+    server = Server()
+    socket.poll()
+    # The connection stands without its path. Now nobody else can connect, and no crash leaves a file behind.
+    _remove_endpoint(path)
+    while not server.closed:
+        reply = server.answer(b"".join(socket.recv_multipart()))
+        sys.stdout.flush()
+        socket.send(msgspec.msgpack.encode(reply))
+    context.destroy(linger=1000)
+    _exit(0)

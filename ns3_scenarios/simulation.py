@@ -1,0 +1,85 @@
+"""One run's ns-3 side, put together from a hello."""
+
+import sys
+from pathlib import Path
+
+from ns3_scenarios import attributes, bindings, observation
+from ns3_scenarios.carrier import PacketCarrier, tcp_defaults
+from ns3_scenarios.links import build_medium, wifi
+from ns3_scenarios.scenario import Scenario
+from ns3_scenarios.user_code import UserCode
+from sagsin_cosim.errors import SimulatorError
+from sagsin_cosim.network.dispatcher import Dispatcher
+from sagsin_cosim.network.messages import Hello, Ready
+from sagsin_cosim.world.build import build_world
+from sagsin_cosim.world.model import World
+
+
+class Simulation:
+    def __init__(self, hello: Hello) -> None:
+        sys.path += [entry for entry in hello.python_path if entry not in sys.path]
+        world, out_dir = build_world(hello.scenario, hello.seed), Path(hello.out_dir)
+        self._user_code = UserCode()
+        self._prepare_ns3(hello, world)
+
+        scenario = self._scenario = Scenario(world, build_medium, self._user_code)
+        carrier = PacketCarrier(scenario)
+        carrier.transport(hello.transport.name)
+        observation.capture(scenario, hello.pcap, out_dir)
+        traces_by_path = observation.add_traces(scenario, hello.traces, out_dir)
+        # Users' code and Config paths see the whole world, and a fault in a user's link shows before the run.
+        for arc in world.arcs:
+            if hello.setup or traces_by_path or arc.link.devices:
+                scenario.arc(arc)
+        self._add_competing_traffic(carrier)
+        if hello.setup:
+            scenario.keep(self._user_code.call("network.setup", hello.setup, scenario))
+        observation.connect_paths(scenario, traces_by_path)
+        self.dispatcher = Dispatcher(world, hello.transport.name, carrier)
+
+    def _prepare_ns3(self, hello: Hello, world: World) -> None:
+        links = world.links.values()
+        if hello.attributes or hello.load or hello.setup or hello.traces or any(link.devices for link in links):
+            bindings.load_all_modules()
+        bindings.load_library(bindings.MODULE_LIBRARY)
+        for path in hello.load:
+            self._user_code.load_native(Path(path))
+        defaults: dict[str, str] = {}
+        if any(link.mac == "wifi" for link in links):
+            bindings.load_modules("wifi")
+            defaults |= wifi.DEFAULTS
+        if "tcp" in (hello.transport.name, *(link.transport for link in links)) or any(link.traffic for link in links):
+            defaults |= tcp_defaults(hello.transport, hello.attributes)
+        for name, value in defaults.items():
+            if not attributes.set_default(name, value):
+                raise SimulatorError(f"This ns-3 does not take '{value}' for {name}.")
+        attributes.set_user_defaults(hello.attributes)
+
+    def _add_competing_traffic(self, carrier: PacketCarrier) -> None:
+        scenario = self._scenario
+        for link in scenario.world.links.values():
+            for flow in link.traffic:
+                arc = scenario.arc(
+                    next(arc for arc in link.arcs if (arc.src.name, arc.dst.name) == (flow.src, flow.dst))
+                )
+                if flow.type == "bulk_tcp":
+                    carrier.transport("tcp").AddBulkFlow(arc, flow.start_ns, flow.stop_ns)
+                else:
+                    mean_off_ns = flow.mean_off_ns if flow.type == "on_off" else 0
+                    scenario.fabric.AddCrossTraffic(
+                        arc, flow.rate_bps, flow.start_ns, flow.stop_ns, flow.mean_on_ns, mean_off_ns
+                    )
+
+    def ready(self) -> Ready:
+        ns3 = bindings.installation()
+        provenance = {
+            "backend": "ns3",
+            "ns3_library": ns3.core_library.resolve().name,
+            "ns3_prefix": str(ns3.prefix),
+            "user_files": self._user_code.files,
+        }
+        return Ready(list(self._scenario.world.nodes), provenance)
+
+    def close(self) -> None:
+        if failed := str(self._scenario.fabric.recorder.Close()):
+            raise SimulatorError(f"Could not write all of {failed}. Is the disk full?")
