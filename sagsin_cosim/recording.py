@@ -1,11 +1,35 @@
 """Turns what the network and the world know into the plain records of a run's folder."""
 
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
-from sagsin_cosim.network.records import Outcome, Send, Usage
+import msgspec
+import numpy as np
+
+from sagsin_cosim.network.records import LinkUse, Outcome, Send, Usage
+from sagsin_cosim.results import layout
 from sagsin_cosim.results.folder import RunFolder
-from sagsin_cosim.results.records import ClientRecord, Direction, TransferRecord
-from sagsin_cosim.world.model import Node, World
+from sagsin_cosim.results.records import (
+    ClientRecord,
+    ContactRecord,
+    Direction,
+    LinkRecord,
+    NodeRecord,
+    TrackRecord,
+    TransferRecord,
+)
+from sagsin_cosim.world.geodesy import ground_track
+from sagsin_cosim.world.model import NS_PER_S, Arc, Link, Node, World
+from sagsin_cosim.world.timeline import contact_at, contacts
+
+# These bound what a long run or a large constellation spends on its report.
+_MOST_PAIR_HOURS = 5000  # of contact plan
+_MOST_TRACKS_OF_A_KIND = 24
+_LONGEST_TRACK_S = 3 * 3600
+_TRACK_POINTS = 150
 
 
 def transfer_record(send: Send, outcome: Outcome, round_number: int = 0, direction: Direction = "") -> TransferRecord:
@@ -49,3 +73,71 @@ def client_record(node: Node, usage: Usage, **fields: Any) -> ClientRecord:
 
 def record_world(folder: RunFolder, world: World, usage: Usage, end_ns: int) -> None:
     """Write the nodes, links, contacts and ground tracks of a run that ended at `end_ns`. Call before `finish`."""
+    nodes = list(world.nodes.values())
+    windows, known_until_ns = _contact_windows(world, end_ns)
+    rows = (ContactRecord(node=node.name, start_ns=a, end_ns=b) for node in nodes for a, b in windows[node])
+    folder.write_table(layout.CONTACTS, ContactRecord, rows)
+    folder.write_table(layout.NODES, NodeRecord, (_node_record(world, n, usage, known_until_ns) for n in nodes))
+    folder.write_table(layout.LINKS, LinkRecord, (_link_record(link, usage) for link in world.links.values()))
+    folder.write_table(layout.TRACKS, TrackRecord, _track_records(nodes, end_ns / NS_PER_S))
+
+
+def _node_record(world: World, node: Node, usage: Usage, contacts_until_ns: int) -> NodeRecord:
+    lat_deg, lon_deg, _ = ground_track(node, 0.0)
+    return NodeRecord(
+        name=node.name,
+        kind=node.kind,
+        group=node.group,
+        role="server" if node is world.server else "client" if node.trains else "relay",
+        lat_deg=round(lat_deg.item(), 6),
+        lon_deg=round(lon_deg.item(), 6),
+        energy_j=sum(_energy_parts_j(usage, node).values()),
+        contacts_until_ns=contacts_until_ns,
+    )
+
+
+def _link_record(link: Link, usage: Usage) -> LinkRecord:
+    channels = (1 if link.shared else len(link.arcs) // 2) * (1 if link.half_duplex else 2)
+    use = msgspec.structs.asdict(usage.links.get(link.name, LinkUse()))
+    return LinkRecord(name=link.name, type=link.type, channels=channels, **use)
+
+
+def _contact_windows(world: World, end_ns: int) -> tuple[dict[Node, list[tuple[int, int]]], int]:
+    """When each node had any of its links up, and the time up to which that was worked out."""
+    changing: dict[Node, list[Arc]] = defaultdict(list)
+    steady: set[Node] = set()
+    for arc in world.arcs[::2]:
+        if not {arc.src, arc.dst} <= steady:
+            up, until_ns = contact_at(arc, 0)
+            if until_ns < end_ns:
+                changing[arc.src].append(arc)
+                changing[arc.dst].append(arc)
+            elif up:
+                steady |= {arc.src, arc.dst}
+    pairs = len({arc for node, arcs in changing.items() if node not in steady for arc in arcs})
+    until_ns = min(end_ns, _MOST_PAIR_HOURS * 3600 * NS_PER_S // pairs) if pairs else end_ns
+    of_arc = cache(lambda arc: contacts(arc, 0, until_ns))
+    return {
+        node: [(0, end_ns)] if node in steady else _union([span for arc in changing[node] for span in of_arc(arc)])
+        for node in world.nodes.values()
+    }, until_ns
+
+
+def _union(spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    joined: list[tuple[int, int]] = []
+    for start_ns, end_ns in sorted(spans):
+        if joined and start_ns <= joined[-1][1]:
+            joined[-1] = (joined[-1][0], max(joined[-1][1], end_ns))
+        else:
+            joined.append((start_ns, end_ns))
+    return joined
+
+
+def _track_records(nodes: list[Node], end_s: float) -> Iterator[TrackRecord]:
+    times_s = np.linspace(0, min(end_s, _LONGEST_TRACK_S), _TRACK_POINTS).round(3)
+    moving = sorted((node for node in nodes if node.moves), key=lambda node: node.kind)
+    for _, group in itertools.groupby(moving, key=lambda node: node.kind):
+        members = list(group)
+        for node in members[:: -(-len(members) // _MOST_TRACKS_OF_A_KIND)]:
+            points = np.column_stack([times_s, *ground_track(node, times_s)[:2]]).round(6).tolist()
+            yield from (TrackRecord(node=node.name, time_s=t, lat_deg=lat, lon_deg=lon) for t, lat, lon in points)

@@ -1,0 +1,1 @@
+"""The commands. Each imports its heavy libraries only once it needs them."""

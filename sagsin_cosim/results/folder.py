@@ -1,11 +1,4 @@
-"""The writer of a run's folder. It loads neither pandas nor a plotting library until the report is asked for.
-
-with RunFolder.create(path, config) as folder:          # or: RunFolder.reopen(path), then .restore()
-    folder.append_transfers(rows); folder.append_round(row); folder.append_journal(data)
-    folder.save_checkpoint(arrays, state)
-    folder.write_model(arrays); folder.write_clients(rows)
-    folder.finish(summary)                              # report.html and summary.json
-"""
+"""The writer of a run's folder. It loads pandas only once the report is due."""
 
 import dataclasses
 import json
@@ -13,6 +6,7 @@ import os
 import platform
 import sys
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -34,7 +28,6 @@ from sagsin_cosim.results.records import ClientRecord, RoundRecord, Summary, Tra
 Arrays = Mapping[str, NDArray[Any]]
 
 _STATE_KEY = "__state__"
-_LENGTH_BYTES = 4
 _RECORDED_PACKAGES = ("torch", "numpy", "scipy", "sgp4", "skyfield", "dp_accounting")
 
 
@@ -106,16 +99,6 @@ class RunFolder:
             rows.insert(0, [*column_names(RoundRecord), *map(cell, record.metrics)])
         self._append(layout.ROUNDS, csv_bytes(rows))
 
-    def append_journal(self, entry: bytes) -> None:
-        """Log what a resume must replay, such as calls to the network. It is cut back with the tables."""
-        self._append(layout.JOURNAL, len(entry).to_bytes(_LENGTH_BYTES, "little") + entry)
-
-    def read_journal(self) -> Iterator[bytes]:
-        """The entries in order, one in memory at a time. Call `restore` first."""
-        with (self.path / layout.JOURNAL).open("rb") as file:
-            while length := file.read(_LENGTH_BYTES):
-                yield file.read(int.from_bytes(length, "little"))
-
     def save_checkpoint(self, arrays: Arrays, state: Any) -> None:
         """Replace the checkpoint atomically, with how far the tables have got. `state` is JSON data, NaN allowed."""
         for name in layout.GROWING:
@@ -123,19 +106,20 @@ class RunFolder:
         text = json.dumps({"state": state, "sizes": {name: self._size(name) for name in layout.GROWING}})
         self._write_arrays(layout.CHECKPOINT, {**arrays, _STATE_KEY: np.frombuffer(text.encode(), np.uint8)})
 
-    def restore(self) -> Checkpoint | None:
-        """Put the folder back as it was at the last checkpoint. Without one, the run starts over: None."""
-        path = self.path / layout.CHECKPOINT
-        if not path.exists():
-            self._cut_back({})
+    def read_checkpoint(self) -> Checkpoint | None:
+        if not (self.path / layout.CHECKPOINT).exists():
             return None
-        try:
-            arrays = safetensors.numpy.load_file(path)
-            saved = json.loads(arrays.pop(_STATE_KEY).tobytes())
-        except (safetensors.SafetensorError, KeyError, ValueError) as error:
-            raise InputError(f"{path} is damaged: {error}. Delete it to start this run over.") from error
-        self._cut_back(saved["sizes"])
-        return Checkpoint(arrays, saved["state"])
+        with self._checkpoint() as (file, saved):
+            names = file.keys()
+            return Checkpoint({name: file.get_tensor(name) for name in names if name != _STATE_KEY}, saved["state"])
+
+    def restore(self) -> None:
+        """Put the folder back as it was at the last checkpoint, or at the start if there is none."""
+        sizes = {}
+        if (self.path / layout.CHECKPOINT).exists():
+            with self._checkpoint() as (_, saved):
+                sizes = saved["sizes"]
+        self._cut_back(sizes)
 
     def write_model(self, arrays: Arrays) -> None:
         self._write_arrays(layout.MODEL, arrays)
@@ -148,14 +132,24 @@ class RunFolder:
 
     def finish(self, summary: Summary) -> None:
         """Write report.html and then summary.json, which marks the run as finished. Close the network first."""
+        from sagsin_cosim.results.html import write_html
         from sagsin_cosim.results.reader import RunData
         from sagsin_cosim.results.run_report import run_page
 
         if self._size(layout.ROUNDS) == 0:
             self._append(layout.ROUNDS, csv_bytes([column_names(RoundRecord)]))
         text = _json_bytes({"format": layout.FORMAT, **dataclasses.asdict(summary), "versions": _versions()})
-        run_page(RunData(self.path, summary=json.loads(text))).write(self.path / layout.REPORT)
+        write_html(run_page(RunData(self.path, summary=json.loads(text))), self.path / layout.REPORT)
         replace_bytes(self.path / layout.SUMMARY, text)
+
+    @contextmanager
+    def _checkpoint(self) -> Iterator[tuple[Any, dict[str, Any]]]:
+        path = self.path / layout.CHECKPOINT
+        try:
+            with safetensors.safe_open(path, "numpy") as file:
+                yield file, json.loads(file.get_tensor(_STATE_KEY).tobytes())
+        except (safetensors.SafetensorError, ValueError) as error:
+            raise InputError(f"{path} is damaged: {error}. Delete it to start this run over.") from error
 
     def _refuse_to_overwrite(self, config: Mapping[str, Any]) -> None:
         if layout.is_run(self.path):
@@ -192,6 +186,13 @@ class RunFolder:
     def _write_arrays(self, name: str, arrays: Arrays) -> None:
         with replacing(self.path / name) as draft:
             draft.write_bytes(safetensors.numpy.save({key: np.asarray(a, order="C") for key, a in arrays.items()}))
+
+
+def load_report_code() -> None:
+    """What `finish` imports, for a caller with time to spare before then."""
+    from sagsin_cosim.results import html, run_report  # noqa: F401
+
+    html.template()
 
 
 def _versions() -> dict[str, str]:

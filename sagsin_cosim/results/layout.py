@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 
 from sagsin_cosim.errors import InputError
+from sagsin_cosim.results.files import replace_bytes
 
 FORMAT = 1
 
@@ -16,7 +17,6 @@ CONFIG = "config.yaml"
 OVERRIDES = "overrides.json"
 ERROR = "error.txt"
 CHECKPOINT = "checkpoint.safetensors"
-JOURNAL = "journal.bin"
 MODEL = "model.safetensors"
 REPORT = "report.html"
 TRANSFERS = "transfers.csv"
@@ -28,7 +28,7 @@ CONTACTS = "contacts.csv"
 TRACKS = "tracks.csv"
 TRACES = "traces"
 
-GROWING = (TRANSFERS, ROUNDS, JOURNAL)
+GROWING = (TRANSFERS, ROUNDS)
 FINAL = (SUMMARY, REPORT, MODEL, CLIENTS, NODES, LINKS, CONTACTS, TRACKS)
 
 
@@ -59,3 +59,17 @@ def read_config(path: Path) -> dict[str, Any]:
         return yaml.load((path / CONFIG).read_bytes(), yaml.CSafeLoader)
     except yaml.YAMLError as error:
         raise InputError(f"{path / CONFIG} is damaged: {error}") from error
+
+
+def read_overrides(path: Path) -> list[str] | None:
+    """What was typed to start the run; None if a command did not start it."""
+    return read_json(path / OVERRIDES) if (path / OVERRIDES).is_file() else None
+
+
+def write_overrides(path: Path, overrides: list[str]) -> None:
+    replace_bytes(path / OVERRIDES, json.dumps(overrides).encode())
+
+
+def find_runs(root: Path) -> list[Path]:
+    """The folders below `root` of runs, and of jobs that failed before they could start one."""
+    return sorted({path.parent for name in (MARKER, OVERRIDES) for path in root.rglob(name)})

@@ -1,6 +1,7 @@
 """A run's folder read back, finished or not."""
 
 import io
+import itertools
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -27,8 +28,15 @@ class RunData:
         return layout.read_config(self.path)
 
     @cached_property
+    def overrides(self) -> list[str] | None:
+        return layout.read_overrides(self.path)
+
+    @cached_property
     def transfers(self) -> pd.DataFrame:
         return self._table(layout.TRANSFERS, records.TransferRecord)
+
+    def first_transfers(self, count: int) -> pd.DataFrame:
+        return self._table(layout.TRANSFERS, records.TransferRecord, count)
 
     @cached_property
     def rounds(self) -> pd.DataFrame:
@@ -64,12 +72,13 @@ class RunData:
         """The columns of `rounds` that this run's algorithm added."""
         return [name for name in self.rounds if name not in column_names(records.RoundRecord)]
 
-    def _table(self, name: str, record_type: type) -> pd.DataFrame:
-        return _read_csv(self.path / name, column_names(record_type), text_columns(record_type))
+    def _table(self, name: str, record_type: type, most_rows: int | None = None) -> pd.DataFrame:
+        return _read_csv(self.path / name, column_names(record_type), text_columns(record_type), most_rows)
 
 
-def _read_csv(path: Path, columns: list[str], texts: list[str]) -> pd.DataFrame:
-    data = path.read_bytes() if path.exists() else b""
+def _read_csv(path: Path, columns: list[str], texts: list[str], most_rows: int | None = None) -> pd.DataFrame:
+    with path.open("rb") if path.exists() else io.BytesIO() as file:
+        data = b"".join(itertools.islice(file, most_rows and most_rows + 1))
     whole_lines = data[: data.rfind(b"\n") + 1]  # a kill can cut the last line short
     try:
         table = pd.read_csv(
@@ -77,7 +86,6 @@ def _read_csv(path: Path, columns: list[str], texts: list[str]) -> pd.DataFrame:
             dtype=dict.fromkeys(texts, str),
             keep_default_na=False,  # a node may be called NA
             na_values=[""],
-            float_precision="round_trip",
         )
     except ValueError as error:
         raise InputError(f"{path} is damaged: {error}") from error

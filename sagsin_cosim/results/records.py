@@ -85,6 +85,7 @@ class NodeRecord:
     lat_deg: float
     lon_deg: float
     energy_j: float
+    contacts_until_ns: int  # contacts.csv covers this node up to then
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,0 +1,44 @@
+"""What the commands show while they run, and when they end."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sagsin_cosim.results import layout
+from sagsin_cosim.results.headline import headline
+
+_SECONDS_BETWEEN_LOG_LINES = 2.0
+
+
+@contextmanager
+def progress_bar(unit: str, total: object, shown: bool) -> Iterator[Callable[[int, str], None]]:
+    """Yields a function of how many are done, and a remark. A log file gets a line now and then, not a bar."""
+    known_total = total if isinstance(total, int) else None
+    if shown and sys.stderr.isatty():
+        from rich.console import Console
+        from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+        columns = (unit, MofNCompleteColumn(), BarColumn(), TimeElapsedColumn(), "{task.description}")
+        with Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4) as bar:
+            task = bar.add_task("starting", total=known_total)
+            yield lambda done, remark: bar.update(task, completed=done, description=remark)
+        return
+    last_line_s = time.monotonic()
+
+    def log(done: int, remark: str) -> None:
+        nonlocal last_line_s
+        if shown and time.monotonic() - last_line_s >= _SECONDS_BETWEEN_LOG_LINES:
+            last_line_s = time.monotonic()
+            print(f"{unit} {done}{f'/{known_total}' if known_total else ''}: {remark}", flush=True)
+
+    yield log
+
+
+def print_closing_summary(folder: Path) -> None:
+    summary = layout.read_json(folder / layout.SUMMARY)
+    for label, text in {**headline(summary), "Results": folder, "Report": folder / layout.REPORT}.items():
+        print(f"{label:<16}{text}")
+    for warning in summary["warnings"]:
+        print(f"Warning: {warning}")

@@ -1,0 +1,56 @@
+"""`sagsin-report`: rebuild a run's report, or compare the runs below a folder."""
+
+import argparse
+from pathlib import Path
+
+from sagsin_cosim.cli.exits import clean_exit
+from sagsin_cosim.errors import InputError
+
+
+def write_report(folder: Path, target: float | None = None, export: str | None = None) -> None:
+    from sagsin_cosim.results import layout
+    from sagsin_cosim.results.html import write_html
+    from sagsin_cosim.results.reader import RunData
+
+    if not folder.is_dir():
+        raise InputError(f"There is no folder {folder}.")
+    if layout.is_run(folder):
+        from sagsin_cosim.results.run_report import run_page
+
+        page = run_page(RunData(folder))
+    else:
+        from sagsin_cosim.results.sweep_report import sweep_page
+
+        page = sweep_page(folder, target)
+    write_html(page, folder / layout.REPORT)
+    if page.text_table:
+        print(page.text_table)
+    for note in page.notes:
+        print(f"Note: {note}")
+    if export:
+        from sagsin_cosim.results.export import export_files
+
+        export_files(page, folder / "figures", export)
+        print(f"{'Figures':<16}{folder / 'figures'}")
+    print(f"{'Report':<16}{folder / layout.REPORT}")
+
+
+def _accuracy(text: str) -> float:
+    share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    if not 0 < share <= 1:
+        raise argparse.ArgumentTypeError(f"{text} is not an accuracy such as 0.85 or 85%")
+    return share
+
+
+def main() -> None:
+    with clean_exit("sagsin-report"):
+        parser = argparse.ArgumentParser(prog="sagsin-report", description=__doc__.partition(": ")[2])
+        parser.add_argument("folder", metavar="DIR", type=Path, help="a run's folder, or any folder above several")
+        parser.add_argument("--target", type=_accuracy, help="the accuracy at which runs are compared, such as 0.85")
+        parser.add_argument(
+            "--export",
+            choices=["svg", "pdf", "png"],
+            help="also write each figure in this format, and every figure's and table's data as CSV, to DIR/figures",
+        )
+        arguments = parser.parse_args()
+        write_report(arguments.folder.absolute(), arguments.target, arguments.export)

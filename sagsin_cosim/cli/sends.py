@@ -1,0 +1,44 @@
+"""Reads the transfers that `sagsin-net` is to carry."""
+
+from pathlib import Path
+
+from sagsin_cosim.errors import InputError, nearest_hint
+from sagsin_cosim.network.records import MAX_TRANSFER_BYTES, Send
+from sagsin_cosim.results.cells import unguard_text
+from sagsin_cosim.world.model import NS_PER_S, World
+from sagsin_cosim.world.tabular import parse_table, read_text
+from sagsin_cosim.world.units import parse_seconds
+
+MOST_SENDS = 1_000_000
+LATEST_START_S = 1e9
+
+
+def read_sends(path: Path, world: World) -> list[Send]:
+    """A transfer a row, whose id is its place in the list."""
+    text = read_text(path)
+    if max(text.count("\n"), text.count("\r")) > MOST_SENDS + 1:
+        raise InputError(f"{path} has more than the limit of {MOST_SENDS:,} rows.")
+    table = parse_table(text, path, ["start_s", "src", "dst", "bytes"])
+    if not table:
+        raise InputError(f"{path} has no transfers under its header.")
+
+    def node(cell: str) -> str:
+        name = cell if cell in world.nodes else unguard_text(cell)  # as in a transfers.csv of ours
+        if name not in world.nodes:
+            raise ValueError(f"the scenario has no node '{cell}'. {nearest_hint(cell, world.nodes).rstrip('.')}")
+        return name
+
+    columns = table.numbers("start_s", parse_seconds), table.values("src", node), table.values("dst", node)
+    labels = table.texts("content") if "content" in table else [""] * len(table)
+    contents: dict[tuple[str, str, int], int] = {}
+    sends = []
+    for row, (start_s, src, dst, size, label) in enumerate(zip(*columns, table.sizes("bytes"), labels, strict=True)):
+        if not 0 <= start_s <= LATEST_START_S:
+            raise InputError(f"{table.where(row)}: start_s is {start_s:g}, and must be from 0 to {LATEST_START_S:g}.")
+        if not 0 <= size <= MAX_TRANSFER_BYTES:
+            raise InputError(f"{table.where(row)}: bytes is {size}, and must be from 0 to {MAX_TRANSFER_BYTES:,}.")
+        if src == dst:
+            raise InputError(f"{table.where(row)}: src and dst are both '{src}'.")
+        content = contents.setdefault((label, src, size), len(contents)) if label else None
+        sends.append(Send(row, src, dst, size, at_ns=round(start_s * NS_PER_S), content=content))
+    return sends

@@ -1,0 +1,41 @@
+"""`sagsin`: one co-simulation, or a sweep of them."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sagsin_cosim.cli.exits import clean_exit
+
+if TYPE_CHECKING:
+    from omegaconf import DictConfig
+
+    from sagsin_cosim.results.records import RoundRecord
+
+
+def run_study(cfg: DictConfig, folder: Path, overrides: list[str], show_progress: bool) -> None:
+    from sagsin_cosim.cli.display import progress_bar
+    from sagsin_cosim.results import layout
+    from sagsin_cosim.results.quantities import duration, percent
+
+    with progress_bar("Round", cfg.get("rounds"), show_progress) as show:
+        from sagsin_cosim.runner import run
+
+        recorded = False
+
+        def on_round(record: RoundRecord) -> None:
+            nonlocal recorded
+            if not recorded:  # only now is the folder known to be this run's
+                layout.write_overrides(folder, overrides)
+                recorded = True
+            show(record.round, f"accuracy {percent(record.accuracy)} after {duration(record.time_ns / 1e9)}")
+
+        run(cfg, folder, on_round=on_round)
+
+
+def main() -> None:
+    with clean_exit("sagsin"):
+        from sagsin_cosim.cli.application import run_command
+        from sagsin_cosim.cli.command import Command
+
+        run_command(Command("sagsin", "config", run_study))

@@ -1,0 +1,119 @@
+"""Where the time went: who held up each round, and what each kind's transfers spent theirs on."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sagsin_cosim.results.kinds import in_kind_order
+from sagsin_cosim.results.page import Axis, Figure, Item, Table, percent_axis, scaled_axis, stacked
+from sagsin_cosim.results.quantities import SECONDS, duration
+
+TRANSFER_PARTS = {
+    "wait_contact_s": ("waiting for contact", "#e69f00"),
+    "transmit_s": ("transmitting", "#0072b2"),
+    "propagation_s": ("propagation", "#56b4e9"),
+    "recovery_s": ("recovering losses", "#d55e00"),
+    "queue_s": ("queueing", "#cc79a7"),
+}
+ROUND_PARTS = {**TRANSFER_PARTS, "compute_s": ("computing", "#009e73"), "other_s": ("not yet started", "#aab4be")}
+
+
+def with_owners(transfers: pd.DataFrame, nodes: pd.DataFrame) -> pd.DataFrame:
+    """Adds whether each transfer is a download, and its `owner`: the end that is further from the server."""
+    from_server = transfers.src.isin(nodes.name[nodes.role == "server"])
+    down = (transfers.direction == "down") | ((transfers.direction == "") & from_server)
+    return transfers.assign(down=down, owner=transfers.dst.where(down, transfers.src))
+
+
+def _kinds_of(names: pd.Series, nodes: pd.DataFrame) -> pd.Series:
+    return names.map(nodes.set_index("name").kind).astype(object).fillna("unknown")
+
+
+def holdups(transfers: pd.DataFrame, rounds: pd.DataFrame, servers: set[str]) -> pd.DataFrame:
+    """For each round, the chain of transfers from the server to the one that the round ended with."""
+    arrived = (transfers.status == "delivered") & transfers.dst.isin(servers)
+    # Of those that end at one instant, an update at the server is what was awaited; else the longest that was cut off.
+    order = np.lexsort([-transfers.start_s, transfers.started, arrived, transfers.end_s])
+    ends_s = transfers.end_s.to_numpy()[order]
+    row: dict[str, Any] = {name: transfers[name].to_numpy() for name in transfers}
+    delivered = transfers[transfers.status == "delivered"].sort_values("end_s", kind="stable")
+    arrivals = {
+        node: (delivered.index.to_numpy()[places], delivered.end_s.to_numpy()[places])
+        for node, places in delivered.groupby("dst").indices.items()
+    }
+    found, began_s = [], 0.0
+    for number, time_s in zip(rounds["round"], rounds.time_s, strict=True):
+        place = ends_s.searchsorted(time_s, "right") - 1
+        if place >= 0 and ends_s[place] > began_s:
+            chain, parts, by_owner = [order[place]], dict.fromkeys(ROUND_PARTS, 0.0), Counter[str]()
+            for index in chain:
+                spent = {name: row[name][index] for name in (*TRANSFER_PARTS, "compute_s")}
+                if row["src"][index] not in servers and row["src"][index] in arrivals:
+                    indices, arrivals_s = arrivals[row["src"][index]]
+                    before = arrivals_s.searchsorted(row["start_s"][index], "right") - 1
+                    if before >= 0 and indices[before] not in chain:
+                        chain.append(indices[before])
+                        spent["compute_s"] = min(spent["compute_s"], row["start_s"][index] - arrivals_s[before])
+                for name, seconds in spent.items():
+                    parts[name] += seconds
+                    by_owner[row["owner"][index]] += seconds
+            parts["other_s"] = max(0.0, round(time_s - began_s - sum(parts.values()), 9))
+            why, _ = ROUND_PARTS[max(parts, key=parts.__getitem__)]
+            who, status = by_owner.most_common(1)[0][0], row["status"][chain[0]]
+            found.append({"round": number, "length_s": time_s - began_s, "node": who, "status": status, "why": why})
+            found[-1].update(parts)
+        began_s = time_s
+    return pd.DataFrame(found)
+
+
+def holdup_items(transfers: pd.DataFrame, rounds: pd.DataFrame, nodes: pd.DataFrame) -> list[Item]:
+    table = holdups(transfers, rounds, set(nodes.name[nodes.role == "server"]))
+    if table.empty:
+        return []
+    table.insert(3, "kind", _kinds_of(table.node, nodes))
+    series = stacked("column", table["round"], {label: (table[n], color) for n, (label, color) in ROUND_PARTS.items()})
+    for one in series:
+        one.notes = table.node.tolist()
+    seconds = scaled_axis("Time", table[list(ROUND_PARTS)].sum(axis=1), SECONDS)
+    caption = (
+        "The downloads, computing and uploads that led to the round's last arrival, or to what the deadline cut off. "
+        "With buffered updates, that chain can begin in an earlier round."
+    )
+    shown = {
+        "Round": table["round"].astype(str).tolist(),
+        "Lasted": [duration(value) for value in table.length_s],
+        "Held up by": [
+            name if status == "delivered" else f"{name} ({status})"
+            for name, status in zip(table.node, table.status, strict=True)
+        ],
+        "Kind": table.kind.tolist(),
+        "Mostly": table.why.tolist(),
+    }
+    return [
+        Figure("round_time", "What each round waited for", Axis("Round", whole=True), seconds, series, caption),
+        Table("holdups", "Who held up each round", table, dict(shown)),
+    ]
+
+
+def transfer_time_figures(transfers: pd.DataFrame, nodes: pd.DataFrame) -> list[Item]:
+    delivered = transfers[(transfers.status == "delivered") & (transfers.end_s > transfers.start_s)]
+    kinds = _kinds_of(delivered.owner, nodes)
+    means = delivered[list(TRANSFER_PARTS)].groupby(kinds).mean()
+    if means.empty:
+        return []
+    means = means.loc[in_kind_order(means.index)]
+    totals_s = means.sum(axis=1)
+    labels = [f"{kind}, {duration(total_s)}" for kind, total_s in totals_s.items()]
+    parts = {label: (means[name] / totals_s, color) for name, (label, color) in TRANSFER_PARTS.items()}
+    return [
+        Figure(
+            "transfer_time",
+            "Where a transfer's time goes",
+            percent_axis("Share of the time"),
+            Axis("Kind", categories=labels),
+            stacked("row", np.arange(len(means)), parts),
+            "Delivered transfers, by the kind of their end away from the server, with their mean duration.",
+        )
+    ]

@@ -1,0 +1,70 @@
+"""Sorts runs into groups that differ in nothing but their seed, and names each by what varied."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sagsin_cosim.results.reader import RunData
+
+Settings = Mapping[str, str]
+
+
+@dataclass
+class Group:
+    varied: Settings  # without the keys that this group's config lacks
+    runs: list[RunData]  # one a seed
+    repeats: list[RunData]  # the same config and seed again, which would feign a narrower interval
+
+    @property
+    def label(self) -> str:
+        return ", ".join(f"{key}={value}" for key, value in self.varied.items()) or "all runs"
+
+
+def natural_order(text: str) -> list[float | str]:
+    """Sorts 2Mbps before 10Mbps."""
+    return [float(part) if place % 2 else part for place, part in enumerate(re.split(r"(\d+(?:\.\d+)?)", text))]
+
+
+def group_runs(runs: Sequence[RunData]) -> list[Group]:
+    """The saved configs decide the groups. The overrides as typed only name them, where they can."""
+    configs = [dict(_flatten(run.config)) for run in runs]
+    # A key that follows the seed, as with `${seed}`, is part of the seed.
+    seeds = [config.get("seed") for config in configs]
+    seed_keys = {key for key in configs[0] if len(set(seeds)) > 1 and [c.get(key) for c in configs] == seeds}
+    members: dict[frozenset[tuple[str, str]], list[RunData]] = defaultdict(list)
+    for run, config in zip(runs, configs, strict=True):
+        members[frozenset(item for item in config.items() if item[0] not in {"seed", *seed_keys})].append(run)
+    names = _varied([_typed(group[0]) for group in members.values()])
+    if len({frozenset(name.items()) for name in names}) < len(members):
+        names = _varied([dict(sorted(settings)) for settings in members])
+    groups = []
+    for name, group in zip(names, members.values(), strict=True):
+        first_of_seed = {run.config.get("seed"): run for run in reversed(group)}
+        kept = [run for run in group if first_of_seed[run.config.get("seed")] is run]
+        groups.append(Group(name, kept, [run for run in group if run not in kept]))
+    return groups
+
+
+def _typed(run: RunData) -> Settings:
+    pairs = (override.partition("=") for override in run.overrides or ())
+    return {key.lstrip("+"): value.strip("'\"") for key, _, value in pairs if key != "seed"}
+
+
+def _varied(settings: Sequence[Settings]) -> list[Settings]:
+    keys = dict.fromkeys(key for each in settings for key in each)
+    varied = [key for key in keys if len({each.get(key) for each in settings}) > 1]
+    return [{key: each[key] for key in varied if key in each} for each in settings]
+
+
+def _flatten(node: Any, key: str = "") -> Iterator[tuple[str, str]]:
+    if isinstance(node, dict):
+        for name, value in node.items():
+            yield from _flatten(value, f"{key}.{name}" if key else str(name))
+    elif key.endswith("._target_"):
+        yield key.removesuffix("._target_"), str(node).removeprefix("sagsin_cosim.")
+    else:
+        is_whole = isinstance(node, float) and node.is_integer()  # 50.0 is the same setting as 50
+        yield key, node if isinstance(node, str) else json.dumps(int(node) if is_whole else node, default=str)

@@ -1,0 +1,26 @@
+"""A finished run in a few figures: what the closing summary and the top of its report show."""
+
+from typing import Any
+
+from sagsin_cosim.results.quantities import duration, energy, number, percent, size
+
+
+def headline(summary: dict[str, Any]) -> dict[str, str]:
+    if counts := summary["details"].get("transfers"):  # the network alone
+        figures = {
+            "Delivered": f"{counts['delivered']:,} of {sum(counts.values()):,} transfers",
+            "Simulated time": duration(summary["time_s"]),
+            "Data delivered": size(summary["details"]["delivered_bytes"]),
+        }
+    else:
+        figures = {
+            "Accuracy": percent(summary["final_accuracy"]),
+            "Rounds": f"{summary['rounds']:,}",
+            "Simulated time": duration(summary["time_s"]),
+            "Data up": size(summary["bytes_up"]),
+            "Data down": size(summary["bytes_down"]),
+        }
+    figures["Energy"] = energy(summary["energy_j"])
+    if summary["epsilon_max"] is not None:
+        figures["Largest ε"] = number(summary["epsilon_max"])
+    return {**figures, "Wall time": duration(summary["wall_s"]), "Stopped by": summary["stop_reason"]}

@@ -1,0 +1,99 @@
+"""Hand-made run folders."""
+
+import json
+import math
+import re
+import shutil
+import subprocess
+from urllib.parse import unquote
+
+import pytest
+
+from sagsin_cosim.results import layout
+from sagsin_cosim.results.folder import RunFolder
+from sagsin_cosim.results.records import RoundRecord, Summary, TransferRecord
+
+S = 10**9
+
+
+def transfer(src, dst, start_s, end_s, *, wait_s=0, compute_s=0, **fields):
+    start_ns, end_ns, wait_ns = round(start_s * S), round(end_s * S), round(wait_s * S)
+    defaults = dict.fromkeys(["retransmitted_bytes", "propagation_ns", "recovery_ns", "queue_ns", "lost_bytes"], 0) | {
+        "round": 1,
+        "bytes": 1000,
+        "start_ns": start_ns,
+        "end_ns": end_ns,
+        "status": "delivered",
+        "wait_contact_ns": wait_ns,
+        "transmit_ns": end_ns - start_ns - wait_ns,
+        "direction": "down" if src == "server" else "up",
+        "compute_ns": round(compute_s * S),
+        "started": True,
+        "reason": "",
+        "route": f"{src} > {dst}",
+    }
+    return TransferRecord(src=src, dst=dst, **defaults | fields)
+
+
+def round_record(number, time_s, accuracy=0.5, **metrics):
+    return RoundRecord(
+        round=number,
+        time_ns=round(time_s * S),
+        selected=2,
+        aggregated=2,
+        staleness_mean=0.0,
+        accuracy=accuracy,
+        loss=1.0,
+        bytes_up=100,
+        bytes_down=200,
+        energy_j=5.0,
+        epsilon_max=math.inf,
+        wall_s=0.1,
+        metrics=metrics,
+    )
+
+
+def summary(rounds=1, time_s=1.0, accuracy=0.5):
+    return Summary(
+        stop_reason="rounds",
+        rounds=rounds,
+        final_accuracy=accuracy,
+        time_s=time_s,
+        wall_s=1.0,
+        bytes_up=100 * rounds,
+        bytes_down=200 * rounds,
+        energy_j=5.0 * rounds,
+    )
+
+
+def write_run(path, config, accuracies, round_s=10.0, overrides=None):
+    with RunFolder.create(path, config) as folder:
+        for number, accuracy in enumerate(accuracies, 1):
+            folder.append_round(round_record(number, number * round_s, accuracy, adapted_accuracy=accuracy + 0.01))
+        if overrides is not None:
+            layout.write_overrides(path, overrides)
+        folder.finish(summary(len(accuracies), len(accuracies) * round_s, accuracies[-1]))
+
+
+def in_browser(report, script, tmp_path):
+    """The value of the body of an async function, run once the report is drawn, with every request refused."""
+    browser = shutil.which("chromium") or shutil.which("chromium-browser") or pytest.skip("needs Chromium")
+    guard = """<meta http-equiv="Content-Security-Policy"
+        content="default-src 'unsafe-inline' 'unsafe-eval' blob: data:">
+        <script>const errors = []; onerror = (text) => errors.push(text);
+        onunhandledrejection = (event) => errors.push(String(event.reason));
+        document.addEventListener("securitypolicyviolation", (event) => errors.push(event.blockedURI));</script>"""
+    probe = f"""<script>(async () => {{
+        while (!document.body.dataset.drawn && !errors.length) await new Promise((done) => setTimeout(done, 20));
+        const value = await (async () => {{ {script} }})().catch((error) => errors.push(String(error)));
+        document.documentElement.textContent = encodeURIComponent(JSON.stringify({{ value, errors }}));
+    }})()</script>"""
+    page = tmp_path / "probed.html"
+    page.write_text(report.read_text().replace("<head>", "<head>" + guard, 1) + probe)
+    flags = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking", "--window-size=1400,900"]
+    flags += ["--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={tmp_path / 'profile'}"]
+    command = [browser, *flags, "--virtual-time-budget=30000", "--dump-dom", page.as_uri()]
+    dumped = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
+    answer = json.loads(unquote(re.search(r">(%7B.*%7D)<", dumped)[1]))
+    assert answer["errors"] == []
+    return answer["value"]

@@ -1,0 +1,148 @@
+import csv
+import math
+import resource
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+from decimal import Decimal
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from results.samples import round_record, summary, transfer
+
+from sagsin_cosim.errors import InputError, SagsinError
+from sagsin_cosim.results.folder import RunFolder
+from sagsin_cosim.results.reader import RunData
+
+PARTS = ["wait_contact", "transmit", "propagation", "recovery", "queue"]
+
+
+def contents(path):
+    return {file.name: file.read_bytes() for file in path.iterdir() if file.name != ".lock"}
+
+
+def rows_of(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+@contextmanager
+def disk_full_at(size_bytes):
+    before, handler = resource.getrlimit(resource.RLIMIT_FSIZE), signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size_bytes, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+        signal.signal(signal.SIGXFSZ, handler)
+
+
+@settings(derandomize=True, max_examples=30, deadline=None)
+@given(start_ns=st.integers(0, 2**60), parts_ns=st.lists(st.integers(0, 2**56), min_size=5, max_size=5))
+def test_times_are_exact_to_the_nanosecond(tmp_path_factory, start_ns, parts_ns):
+    path = tmp_path_factory.mktemp("run")
+    parts = {f"{name}_ns": value for name, value in zip(PARTS, parts_ns, strict=True)}
+    with RunFolder.create(path, {}) as folder:
+        folder.append_transfers([transfer("a", "b", 0, 0, start_ns=start_ns, end_ns=start_ns + sum(parts_ns), **parts)])
+    (row,) = rows_of(path / "transfers.csv")
+    assert Decimal(row["start_s"]) * 10**9 == start_ns
+    assert sum(Decimal(row[f"{name}_s"]) for name in PARTS) == Decimal(row["end_s"]) - Decimal(row["start_s"])
+
+
+def test_names_stay_text_in_cells_and_read_back_unchanged(tmp_path):
+    names = ["=1+1", "+x", "-x", "@x", "'quoted", "007", "1e3", "NA", "nan", 'a,"b"', "浮标", "two\nlines"]
+    with RunFolder.create(tmp_path, {}) as folder:
+        folder.append_transfers(transfer(name, "server", 0, 1) for name in names)
+    assert not any(
+        cell.startswith(tuple("=+-@")) for row in rows_of(tmp_path / "transfers.csv") for cell in row.values()
+    )
+    assert RunData(tmp_path).transfers.src.tolist() == names
+
+
+def test_restore_cuts_the_tables_back_to_the_checkpoint(tmp_path):
+    arrays = {"strided": np.arange(6, dtype=np.float32).reshape(2, 3).T, "scalar": np.array(7)}
+    with RunFolder.create(tmp_path, {"seed": 1}) as folder:
+        folder.append_transfers([transfer("a", "server", 0, 1)])
+        folder.append_round(round_record(1, 1, extra=0.25))
+        folder.save_checkpoint(arrays, {"epsilon": math.inf, "counter": 2**70})
+        at_checkpoint = contents(tmp_path)
+        folder.append_transfers([transfer("b", "server", 1, 2)])
+        folder.append_round(round_record(2, 2, extra=0.5))
+        folder.finish(summary())
+    finished = contents(tmp_path)
+    with RunFolder.reopen(tmp_path) as folder:
+        checkpoint = folder.read_checkpoint()
+        assert contents(tmp_path) == finished
+        folder.restore()
+    assert contents(tmp_path) == at_checkpoint
+    assert checkpoint.state == {"epsilon": math.inf, "counter": 2**70}
+    assert {name: array.tolist() for name, array in checkpoint.arrays.items()} == {
+        "strided": [[0, 3], [1, 4], [2, 5]],
+        "scalar": 7,
+    }
+    assert RunData(tmp_path).rounds.extra.tolist() == [0.25]
+
+
+def test_without_a_checkpoint_the_run_starts_over(tmp_path):
+    with RunFolder.create(tmp_path, {}) as folder:
+        fresh = contents(tmp_path)
+        folder.append_round(round_record(1, 1))
+        folder.append_transfers([transfer("a", "server", 0, 1)])
+        assert folder.read_checkpoint() is None
+        folder.restore()
+    assert contents(tmp_path) == fresh
+
+
+def test_a_full_disk_names_the_file_and_keeps_the_checkpoint(tmp_path):
+    with RunFolder.create(tmp_path, {}) as folder:
+        folder.save_checkpoint({"model": np.ones(4)}, "kept")
+        before = contents(tmp_path)
+        with disk_full_at(2000):
+            with pytest.raises(SagsinError, match=r"Cannot write .*checkpoint\.safetensors"):
+                folder.save_checkpoint({"model": np.zeros(4000)}, "lost")
+            with pytest.raises(SagsinError, match=r"Cannot write .*transfers\.csv"):
+                folder.append_transfers([transfer("a", "server", 0, 1)] * 100)
+        assert 0 < len(RunData(tmp_path).transfers) < 100  # the line that was cut short is passed over
+        folder.restore()
+    assert contents(tmp_path) == before
+
+
+def test_a_new_run_overwrites_nothing(tmp_path):
+    with RunFolder.create(tmp_path / "run", {"seed": 1}) as folder:
+        folder.append_round(round_record(1, 1))
+        with pytest.raises(InputError, match="Another run is writing"):
+            RunFolder.reopen(tmp_path / "run")
+    before = contents(tmp_path / "run")
+    with pytest.raises(InputError, match="already holds a run"):
+        RunFolder.create(tmp_path / "run", {"seed": 2})
+    assert contents(tmp_path / "run") == before
+
+    (tmp_path / "config.yaml").write_text("the user's own")
+    with pytest.raises(InputError, match=r"would overwrite .*config\.yaml"):
+        RunFolder.create(tmp_path, {})
+    assert (tmp_path / "config.yaml").read_text() == "the user's own"
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "message"),
+    [
+        ("run.json", b'{"format": 99}', "has format 99"),
+        ("checkpoint.safetensors", b"\x00" * 20, "is damaged"),
+        ("rounds.csv", b"round", "shorter than at the checkpoint"),
+    ],
+)
+def test_a_folder_that_cannot_go_on_says_why(tmp_path, name, data, message):
+    with RunFolder.create(tmp_path, {}) as folder:
+        folder.append_round(round_record(1, 1))
+        folder.save_checkpoint({}, None)
+    (tmp_path / name).write_bytes(data)
+    with pytest.raises(InputError, match=message), RunFolder.reopen(tmp_path) as folder:
+        folder.restore()
+
+
+def test_the_writer_loads_no_heavy_library():
+    code = "import sys, sagsin_cosim.recording; print({'pandas', 'plotly', 'matplotlib', 'torch'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

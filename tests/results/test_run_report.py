@@ -1,0 +1,150 @@
+import csv
+import io
+from types import SimpleNamespace
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from results.samples import S, in_browser, round_record, summary, transfer
+
+from sagsin_cosim.results import layout
+from sagsin_cosim.results.export import export_files
+from sagsin_cosim.results.folder import RunFolder
+from sagsin_cosim.results.html import write_html
+from sagsin_cosim.results.reader import RunData
+from sagsin_cosim.results.records import ContactRecord, NodeRecord
+from sagsin_cosim.results.run_report import run_page
+from sagsin_cosim.results.timeline import waiting_spans
+
+ODD_NAME = "</script><img src=x onerror=alert(1)><b>$a_b$ & 浮标"
+
+
+def node(name, kind, role="client", lat_deg=0.0):
+    return NodeRecord(
+        name=name, kind=kind, group=name, role=role, lat_deg=lat_deg, lon_deg=0.0, energy_j=1, contacts_until_ns=200 * S
+    )
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    """Round 1 waits for a satellite's pass. Round 2 ends at its deadline while the other client computes."""
+    path = tmp_path_factory.mktemp("run")
+    with RunFolder.create(path, {"seed": 0}) as folder:
+        folder.append_transfers(
+            [
+                transfer("server", ODD_NAME, 0, 1),
+                transfer("server", "sat", 0, 2),
+                transfer(ODD_NAME, "server", 4, 5, compute_s=3),
+                transfer("sat", "server", 7, 100, wait_s=80, compute_s=5),
+                transfer("server", ODD_NAME, 100, 101, round=2),
+                transfer(ODD_NAME, "server", 130, 130, round=2, compute_s=50, started=False, status="cancelled"),
+            ]
+        )
+        folder.append_round(round_record(1, 100, 0.5))
+        folder.append_round(round_record(2, 130, 0.75))
+        nodes = [node("server", "server", "server"), node("sat", "leo", lat_deg=50.0), node(ODD_NAME, "buoy")]
+        folder.write_table(layout.NODES, NodeRecord, nodes)
+        passes = [ContactRecord(node="sat", start_ns=a * S, end_ns=b * S) for a, b in [(0, 10), (90, 120)]]
+        folder.write_table(layout.CONTACTS, ContactRecord, passes)
+        (path / "traces").mkdir()
+        window = np.arange(10_000) % 100
+        window[1234] = 999
+        lines = [f"{index / 100},socket,{value}\n" for index, value in enumerate(window)]
+        (path / "traces" / "cwnd.csv").write_text("time_s,source,value\n" + "".join(lines))
+        folder.finish(summary(2, 130, 0.75))
+    return RunData(path)
+
+
+def item(run, name):
+    return next(each for each in run_page(run).items if getattr(each, "name", "") == name)
+
+
+def csv_rows(each):
+    return list(csv.reader(io.StringIO(each.csv().decode())))[1:]
+
+
+def test_who_held_up_each_round_and_why(run):
+    first, second = item(run, "holdups").data.to_dict("records")
+    assert (first["node"], first["why"], first["status"]) == ("sat", "waiting for contact", "delivered")
+    assert (first["wait_contact_s"], first["transmit_s"], first["compute_s"], first["other_s"]) == (80, 2 + 13, 5, 0)
+    assert (second["node"], second["why"], second["status"]) == (ODD_NAME, "computing", "cancelled")
+    assert (second["transmit_s"], second["compute_s"], second["length_s"]) == (1, 29, 30)
+
+
+def test_the_timeline_puts_a_wait_between_the_passes(run):
+    bars = {(phase, name, float(start), float(end)) for phase, end, name, start, _ in csv_rows(item(run, "timeline"))}
+    assert {bar for bar in bars if bar[1] == "sat"} == {
+        ("in contact", "sat", 0, 10),
+        ("in contact", "sat", 90, 120),
+        ("download", "sat", 0, 2),
+        ("compute", "sat", 2, 7),
+        ("upload", "sat", 7, 10),
+        ("waiting for contact", "sat", 10, 90),
+        ("upload", "sat", 90, 100),
+    }
+    assert ("compute", ODD_NAME, 101, 130) in bars
+
+
+@settings(derandomize=True, deadline=None)
+@given(edges=st.sets(st.integers(0, 100), max_size=10), wait_s=st.integers(0, 60), down=st.booleans())
+def test_waits_add_up_and_stay_inside_their_transfer(edges, wait_s, down):
+    gaps = list(zip(sorted(edges)[::2], sorted(edges)[1::2], strict=False))
+    spans = waiting_spans(SimpleNamespace(start_s=20, end_s=80, wait_contact_s=wait_s, down=down), gaps)
+    assert sum(end - start for start, end in spans) == wait_s
+    bounds = [20, *(edge for span in spans for edge in span), 80]
+    assert bounds == sorted(bounds)
+
+
+def test_costs_count_from_the_start_of_the_run(run):
+    assert [row[1:3] for row in csv_rows(item(run, "accuracy_vs_bytes"))] == [["300.0", "0.5"], ["600.0", "0.75"]]
+    assert [row[1] for row in csv_rows(item(run, "accuracy_vs_energy"))] == ["5.0", "10.0"]
+
+
+def test_a_long_trace_is_thinned_and_keeps_its_peak(run):
+    (series,) = item(run, "trace_cwnd").series
+    assert len(series.y) <= 2000
+    assert (series.y.min(), series.y.max()) == (0, 999)
+
+
+@pytest.mark.filterwarnings("ignore:Glyph")
+def test_exported_figures_keep_names_as_text(run, tmp_path):
+    export_files(run_page(run), tmp_path, "svg")
+    assert ODD_NAME in ElementTree.parse(tmp_path / "timeline.svg").getroot().itertext()
+    assert {"map.svg", "holdups.csv", "accuracy_vs_time.csv"} <= {file.name for file in tmp_path.iterdir()}
+
+
+@pytest.mark.parametrize("transfers", [[], [transfer("server", "a", 0, 1), transfer("a", "server", 1, 3)]])
+def test_an_unfinished_run_has_a_report(tmp_path, transfers):
+    with RunFolder.create(tmp_path, {}) as folder:
+        folder.append_transfers(transfers)
+        if transfers:
+            folder.append_round(round_record(1, 3))
+    write_html(run_page(RunData(tmp_path)), tmp_path / "report.html")
+    html = (tmp_path / "report.html").read_text()
+    assert "has not finished" in html
+    assert ("Who held up each round" in html) == bool(transfers)
+
+
+def test_the_page_draws_offline_and_exports(run, tmp_path):
+    script = """
+        const saved = {};
+        HTMLAnchorElement.prototype.click = function () { saved[this.download] = this.href; };
+        document.querySelector("[data-svg=timeline]").click();
+        document.querySelector("[data-csv=holdups]").click();
+        while (Object.keys(saved).length < 2) await new Promise((done) => setTimeout(done, 20));
+        return {
+            blank: [...document.querySelectorAll(".plot")].filter((plot) => !plot.querySelector(".trace path")).length,
+            rows: [...document.querySelectorAll("#timeline .ytick text")].map((label) => label.textContent),
+            cell: document.querySelector("#holdups tbody tr:last-child td:nth-child(3)").textContent,
+            images: document.images.length,
+            svg: decodeURIComponent(saved["timeline.svg"].split(",")[1]),
+            csv: await (await fetch(saved["holdups.csv"])).text(),
+        };"""
+    page = in_browser(run.path / "report.html", script, tmp_path)
+    assert (page["blank"], page["images"]) == (0, 0)
+    assert page["rows"] == ["sat", ODD_NAME]
+    assert page["cell"] == f"{ODD_NAME} (cancelled)"
+    assert ODD_NAME in ElementTree.fromstring(page["svg"]).itertext()
+    assert page["csv"] == item(run, "holdups").csv().decode()
