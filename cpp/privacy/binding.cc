@@ -3,6 +3,7 @@
 #include <cstring>
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
 #include <string_view>
 
 namespace py = pybind11;
@@ -64,12 +65,32 @@ py::array_t<double> ClipAndNoiseArray(const InstructionSet& simd,
     return norms;
 }
 
-void AddNoise(const InstructionSet& simd, py::array x, float deviation, std::string_view key, uint64_t nonce)
+void AddNoise(const InstructionSet& simd,
+              std::vector<py::array> blocks,
+              const std::vector<float>& deviations,
+              const std::vector<std::string>& keys,
+              const std::vector<uint64_t>& nonces)
 {
-    const Matrix matrix = AsMatrix(x);
-    const Stream stream = AsStream(key, nonce);
+    std::vector<Matrix> matrices;
+    for (py::array& block : blocks)
+    {
+        matrices.push_back(AsMatrix(block));
+        if (matrices.back().rows != deviations.size())
+        {
+            throw py::value_error("Each block needs a row for each standard deviation.");
+        }
+    }
     py::gil_scoped_release release;
-    simd.scaleAndNoise(matrix.values, matrix.rows * matrix.columns, 1, deviation, stream, 0);
+    for (size_t row = 0; row < deviations.size(); ++row)
+    {
+        const Stream stream = AsStream(keys.at(row), nonces.at(row));
+        uint64_t group = 0;
+        for (const Matrix& x : matrices)
+        {
+            simd.scaleAndNoise(x.values + row * x.columns, x.columns, 1, deviations[row], stream, group);
+            group += (x.columns + GROUP_VALUES - 1) / GROUP_VALUES;
+        }
+    }
 }
 
 py::bytes KeyStream(const InstructionSet& simd, std::string_view key, uint64_t nonce, uint64_t group)
@@ -86,7 +107,9 @@ PYBIND11_MODULE(_kernel, module)
     py::class_<InstructionSet>(module, "InstructionSet")
         .def_readonly("name", &InstructionSet::name)
         .def("clip_and_noise", ClipAndNoiseArray, "(x, clip, std, key, threads) -> norms before clipping")
-        .def("add_noise", AddNoise, "(x, std, key, nonce)")
+        .def("add_noise",
+             AddNoise,
+             "(blocks, stds, keys, nonces): one stream runs through row i of all blocks")
         .def("key_stream", KeyStream, "(key, nonce, group) -> the 16 ChaCha8 blocks behind 256 values");
 
     py::list sets;

@@ -19,7 +19,7 @@ class Algorithm(Protocol):
         """A table for each batch that a step reads: a row a step, of positions in the client's data, padded with -1."""
 
     def step(self, weights: Tensor, start: Tensor, losses: list[Loss], lr: float) -> None:
-        """Moves `weights` in place. It and `start`, the downloaded models, have a row a client."""
+        """Moves `weights` in place. It and `start`, the downloaded models, hold a cohort in one flat tensor."""
 
 
 def batches(positions: np.ndarray, batch_size: int | None, epochs: int, rng: np.random.Generator) -> np.ndarray:
@@ -58,7 +58,7 @@ class FedProx(FedAvg):
 
 @dataclass(frozen=True)
 class Fml:
-    """Meta-learning. φ = θ − lr·∇L(θ, support), g is the query gradient at φ, and θ ← φ − meta_lr·g or θ − meta_lr·g."""
+    """Meta-learning: φ = θ − lr·∇L(θ, support), g is the query gradient at φ, and θ ← (φ or θ) − meta_lr·g."""
 
     meta_lr: float = 0.1
     rule: Literal["article", "maml"] = "article"
@@ -81,14 +81,13 @@ class Fml:
     def step(self, weights: Tensor, start: Tensor, losses: list[Loss], lr: float) -> None:
         support, query = losses
         inner = support.gradient(weights, inner=True)
-        adapted = weights.clone() if self.rule == "maml" or self.second_order else weights
-        inner.add_to(adapted, -lr)
-        outer = query.gradient(adapted, clip=self.clip)
+        other = weights.clone() if self.rule == "maml" or self.second_order else weights
+        # The article's rule goes on from φ, and MAML's from θ: the copy takes the other part.
+        theta, phi = (weights, other) if self.rule == "maml" else (other, weights)
+        inner.add_to(phi, -lr)
+        outer = query.gradient(phi, clip=self.clip)
         if self.second_order:  # through the inner step, g becomes (I − lr·H)·g
             g = torch.zeros_like(weights)
             outer.add_to(g, 1)
-            correction = support.hessian_product(weights, g)
-            if self.rule == "article":
-                weights.copy_(adapted)
-            weights.add_(correction, alpha=lr * self.meta_lr)
+            support.hessian_product(theta, g).add_to(weights, lr * self.meta_lr)
         outer.add_to(weights, -self.meta_lr)

@@ -15,6 +15,9 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from sagsin_cosim.learning.layout import Layout
 from sagsin_cosim.learning.probe import Traits
 
+DEVICE_VALUES = 2**28  # in the weights of a cohort on a card
+# A cohort saves the time that calls take. On a CPU that matters only for small steps, and larger ones leave the cache.
+_CPU_STEP_FLOPS, _DEVICE_STEP_FLOPS = 5e7, 5e10
 _PER_SAMPLE_VALUES = 2**24  # of per-sample gradients held at once
 _GLOBAL_GENERATOR_LOCK = threading.Lock()
 
@@ -31,14 +34,14 @@ class Batch:
 
 class Gradient(Protocol):
     def add_to(self, weights: Tensor, scale: float) -> None:
-        """weights += scale · gradient, a row a client."""
+        """weights += scale · gradient."""
 
 
 class FlatGradient(NamedTuple):
-    rows: Tensor
+    values: Tensor
 
     def add_to(self, weights: Tensor, scale: float) -> None:
-        weights.add_(self.rows, alpha=scale)
+        weights.add_(self.values, alpha=scale)
 
 
 def clip_factors(squared_norms: Tensor, clip: float, *parts: Tensor) -> Tensor:
@@ -74,44 +77,53 @@ class Backprop:
         self._per_thread = threading.local()
         self._vmaps: bool | None = None
 
-    def takes_cohorts(self) -> bool:
-        """Whether several clients may share a step. Padding would enter batch statistics, and dropout has one seed."""
-        return self._traits.mixing_layer is None and not self._traits.random and self._can_vmap()
+    def cohort_size(self, batch_samples: int) -> int:
+        """How many clients should share a step."""
+        flops = self._traits.flops * batch_samples
+        count = min(32, _CPU_STEP_FLOPS // flops) if self._sample.is_cpu else _DEVICE_STEP_FLOPS // flops
+        count = min(int(count), DEVICE_VALUES // self.layout.size)
+        # Padding would enter batch statistics, and dropout has one seed.
+        shareable = count > 1 and self._traits.mixing_layer is None and not self._traits.random and self._can_vmap()
+        return count if shareable else 1
+
+    def running(self) -> contextlib.AbstractContextManager[None]:
+        """To be held around all use."""
+        return contextlib.nullcontext()
 
     def logits(self, weights: Tensor, x: Tensor) -> Tensor:
         """One model's output, in evaluation mode."""
         module = self._own_module().eval()
         with torch.no_grad(), self._randomness(0):
-            return self._call(module, self.layout.unpack(weights), x)
+            return self._call(module, self.layout.unpack(weights, 0), x)
 
     def gradient(self, weights: Tensor, batch: Batch, clip: float = math.inf) -> Gradient:
         """Σ share · (a sample's gradient, clipped to `clip`). Moves the running statistics in `weights`."""
-        rows = torch.zeros_like(weights)
+        total = torch.zeros_like(weights)
         if clip < math.inf:
-            for client, row in enumerate(rows):
-                self._add_clipped(row, weights[client], batch, client, clip)
-            return FlatGradient(rows)
+            for client in range(len(batch.x)):
+                self._add_clipped(total, weights, batch, client, clip)
+            return FlatGradient(total)
         tensors, gradients = self._differentiate(weights, batch)
         for name, gradient in gradients.items():
-            self.layout.view(rows, name).copy_(gradient)
+            self.layout.view(total, name).copy_(gradient)
         for name in self.layout.buffers:
             self.layout.view(weights, name).copy_(tensors[name].detach())
-        return FlatGradient(rows)
+        return FlatGradient(total)
 
-    def hessian_product(self, weights: Tensor, batch: Batch, vectors: Tensor) -> Tensor:
+    def hessian_product(self, weights: Tensor, batch: Batch, vectors: Tensor) -> Gradient:
         """The Hessian of each client's loss, times that client's vector."""
         tensors, gradients = self._differentiate(weights, batch, create_graph=True)
         along = sum((gradient * self.layout.view(vectors, name)).sum() for name, gradient in gradients.items())
-        rows = torch.zeros_like(weights)
+        total = torch.zeros_like(weights)
         for name, product in _gradients(along, {name: tensors[name] for name in gradients}).items():
-            self.layout.view(rows, name).copy_(product)
-        return rows
+            self.layout.view(total, name).copy_(product)
+        return FlatGradient(total)
 
     def _differentiate(
         self, weights: Tensor, batch: Batch, create_graph: bool = False
     ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
-        alone = len(weights) == 1
-        tensors = self.layout.unpack(weights[0] if alone else weights)
+        alone = len(batch.x) == 1
+        tensors = self.layout.unpack(weights, 0 if alone else None)
         # `.data` has its own version counter, which writes to other parts of `weights` leave alone.
         leaves = {name: tensors[name].data.requires_grad_() for name in self.layout.parameters}
         tensors |= leaves
@@ -128,9 +140,9 @@ class Backprop:
         losses = nn.functional.cross_entropy(logits, batch.y.flatten(), reduction="none")
         return tensors, _gradients(losses @ batch.shares.flatten(), leaves, create_graph)
 
-    def _add_clipped(self, row: Tensor, weights: Tensor, batch: Batch, client: int, clip: float) -> None:
+    def _add_clipped(self, total: Tensor, weights: Tensor, batch: Batch, client: int, clip: float) -> None:
         """A plain linear layer's per-sample gradient is output gradient ⊗ input, so it is never built."""
-        tensors = self.layout.unpack(weights)
+        tensors = self.layout.unpack(weights, client)
         linears = self._traits.plain_linears
         others = [name for name in self.layout.parameters if name.removesuffix(".weight") not in linears]
         step = max(1, _PER_SAMPLE_VALUES // (1 + sum(tensors[name].numel() for name in others)))
@@ -154,9 +166,9 @@ class Backprop:
             factors = clip_factors(squares, clip, *parts.values(), *inputs.values()) * shares
             for name, part in parts.items():
                 if name in linears:
-                    self.layout.view(row, f"{name}.weight").addmm_(part.T * factors, inputs[name])
+                    self.layout.view(total, f"{name}.weight")[client].addmm_(part.T * factors, inputs[name])
                 else:
-                    self.layout.view(row, name).view(-1).addmv_(part.T, factors)
+                    self.layout.view(total, name)[client].add_((factors @ part).view(tensors[name].shape))
 
     def _tapped_call(self, shared: dict[str, Tensor], own: dict[str, Tensor], x: Tensor) -> tuple[Tensor, dict]:
         """One sample's logits, and the input of each plain linear layer."""
@@ -189,8 +201,8 @@ class Backprop:
         """Recurrent layers and branches on values cannot. They run in a loop instead, with the same result."""
         if self._vmaps is None:
             module = copy.deepcopy(self._module).train()
-            tensors = self.layout.unpack(self.layout.initial.to(self._sample.device).repeat(2, 1))
-            run = torch.vmap(lambda *one: self._call(module, *one), in_dims=(0, 0), randomness="different")
+            tensors = self.layout.unpack(self.layout.stack([self.layout.initial.to(self._sample.device)] * 2))
+            run = torch.vmap(lambda *one: self._call(module, *one), randomness="different")
             try:
                 with self._randomness(0):
                     run(tensors, self._sample.expand(2, 1, *self._sample.shape))

@@ -34,7 +34,7 @@ class Scorer:
             for step in range(steps):
                 batch = Batch(self.x[rows], self.y[rows], self.x.new_full(rows.shape, 1 / samples), step)
                 self.backprop.gradient(weights, batch).add_to(weights, -lr)
-            return weights[0]
+            return weights
 
         models = zip(self.workers.map(adapt, halves), reversed(halves), strict=True)
         return self._means([(model, rows) for model, half in models for rows in half.split(_CHUNK_SAMPLES)])

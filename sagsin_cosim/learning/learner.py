@@ -117,18 +117,21 @@ class Learner:
         def run(cohort: list[int]) -> Updates:
             return Updates(cohort, self._training.run([jobs[position] for position in cohort]))
 
-        return self._workers.map(run, self._training.cohorts(jobs))
+        with self._training.backprop.running():
+            yield from self._workers.map(run, self._training.cohorts(jobs))
 
     def evaluate(self, vector: Tensor) -> Evaluation:
         """Scores a model on the server's test set."""
-        extra = self._scorer.score_adapted(vector, *self._adaptation) if self.extra_metrics else ()
-        return Evaluation(*self._scorer.score(vector), dict(zip(self.extra_metrics, extra, strict=True)))
+        vector = vector.contiguous()
+        with self._scorer.backprop.running():
+            extra = self._scorer.score_adapted(vector, *self._adaptation) if self.extra_metrics else ()
+            return Evaluation(*self._scorer.score(vector), dict(zip(self.extra_metrics, extra, strict=True)))
 
     def named_tensors(self, vector: Tensor) -> dict[str, Tensor]:
         """The module's state dict for this vector: separate, contiguous and on the CPU."""
         module = copy.deepcopy(self._module).cpu()
         targets = dict(module.named_parameters()) | dict(module.named_buffers())
-        for name, tensor in self._layout.unpack(vector).items():
+        for name, tensor in self._layout.unpack(vector.contiguous(), 0).items():
             targets[name].detach().copy_(tensor)
         return {name: t.clone(memory_format=torch.contiguous_format) for name, t in module.state_dict().items()}
 

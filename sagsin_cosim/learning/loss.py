@@ -8,15 +8,8 @@ from torch import Tensor
 
 from sagsin_cosim.errors import InputError
 from sagsin_cosim.learning.backprop import Backprop, Batch, Gradient
-from sagsin_cosim.privacy.noise import NoiseKey, add_noise_
-
-
-class Noise(NamedTuple):
-    """What one client adds to the gradient of one batch."""
-
-    std: float
-    key: NoiseKey
-    nonce: int
+from sagsin_cosim.learning.layout import Layout
+from sagsin_cosim.privacy.noise import Noise, add_noise_
 
 
 class NoisedGradient(NamedTuple):
@@ -24,17 +17,17 @@ class NoisedGradient(NamedTuple):
 
     gradient: Gradient
     noises: list[Noise]
-    size: int
+    layout: Layout
 
     def add_to(self, weights: Tensor, scale: float) -> None:
         self.gradient.add_to(weights, scale)
-        for row, noise in zip(weights[:, : self.size], self.noises, strict=True):
-            add_noise_(row, scale * noise.std, noise.key, noise.nonce)
+        blocks = self.layout.blocks(weights)
+        add_noise_(blocks, [noise._replace(std=scale * noise.std) for noise in self.noises])
 
 
 @dataclass
 class Loss:
-    """Each client's mean cross-entropy on one batch. Weights are matrices, a row a client."""
+    """Each client's mean cross-entropy on one batch. Weights are a cohort's, in one flat tensor."""
 
     _backprop: Backprop
     _batch: Batch
@@ -52,13 +45,13 @@ class Loss:
             raise InputError("algorithm: privacy=record allows one gradient for each batch of the plan.")
         self._spent = True
         gradient = self._backprop.gradient(weights, self._batch, min(clip, self._sample_clip))
-        return NoisedGradient(gradient, self._noises, self._backprop.layout.size)
+        return NoisedGradient(gradient, self._noises, self._backprop.layout)
 
-    def hessian_product(self, weights: Tensor, vectors: Tensor) -> Tensor:
+    def hessian_product(self, weights: Tensor, vectors: Tensor) -> Gradient:
         if self._noises is not None:
             raise InputError("algorithm: privacy=record cannot cover a Hessian product, which is not clipped.")
         return self._backprop.hessian_product(weights, self._batch, vectors)
 
     def trainable(self, weights: Tensor) -> Tensor:
-        """The columns that hold parameters, without those of running statistics."""
-        return weights[:, : self._backprop.layout.parameter_size]
+        """The part that holds parameters, without the running statistics."""
+        return weights[: len(self._batch.x) * self._backprop.layout.parameter_size]

@@ -5,6 +5,7 @@ import math
 from dataclasses import dataclass
 from typing import Protocol
 
+import torch
 from torch import Tensor, nn
 
 from sagsin_cosim.errors import InputError
@@ -46,8 +47,10 @@ class Cnn:
         depth, height, width = arrange.shape
         layers: list[nn.Module] = [arrange]
         for channels in self.channels:
+            convolution = nn.Conv2d(depth, channels, 5)
+            convolution.weight.data = convolution.weight.data.to(memory_format=torch.channels_last)  # pools faster
             # Pooling first gives the same values, and leaves ReLU a quarter of them.
-            layers += [nn.Conv2d(depth, channels, 5), nn.MaxPool2d(2), nn.ReLU()]
+            layers += [convolution, nn.MaxPool2d(2), nn.ReLU()]
             depth, height, width = channels, (height - 4) // 2, (width - 4) // 2
         if min(height, width) < 1:
             raise InputError(f"model.channels: images of shape {shape} are too small for {len(self.channels)} layers.")
@@ -63,10 +66,7 @@ class _ChannelsFirst(nn.Module):
         self.shape = (shape[2], *shape[:2]) if self._channels_last else (1, *shape)[-3:]
 
     def forward(self, x: Tensor) -> Tensor:
-        if not self._channels_last:
-            x = x.reshape(-1, *self.shape).permute(0, 2, 3, 1).contiguous()
-        # The channels stay last in memory, where convolution and pooling are fastest.
-        return x.reshape(-1, *self.shape[1:], self.shape[0]).permute(0, 3, 1, 2)
+        return x.permute(0, 3, 1, 2) if self._channels_last else x.reshape(-1, *self.shape)
 
 
 def _check_widths(key: str, widths: tuple[int, ...]) -> None:
@@ -77,4 +77,7 @@ def _check_widths(key: str, widths: tuple[int, ...]) -> None:
 def _dense_layers(widths: list[int]) -> list[nn.Module]:
     if sum(a * b for a, b in itertools.pairwise(widths)) > MAX_PARAMETERS:
         raise InputError(f"model.hidden: layers of {widths} are past the limit of {MAX_PARAMETERS:,} parameters.")
-    return [layer for a, b in itertools.pairwise(widths) for layer in (nn.Linear(a, b), nn.ReLU())][:-1]
+    linears = [nn.Linear(a, b) for a, b in itertools.pairwise(widths)]
+    for linear in linears:  # stored input by output, which small batches multiply faster
+        linear.weight.data = linear.weight.data.T.contiguous().T
+    return [layer for linear in linears for layer in (linear, nn.ReLU())][:-1]

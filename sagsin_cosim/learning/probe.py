@@ -63,7 +63,7 @@ def probe(module: nn.Module, shape: tuple[int, ...], classes: int) -> Traits:
     mixing = [name for name, layer in trial.named_modules() if isinstance(layer, _BatchNorm) and layer.training]
     shared = Counter(id(weight) for _, weight in trial.named_parameters(remove_duplicate=False))
     return Traits(
-        flops=6 * max(products, sum(weight.numel() for weight in weights.values() if weight.ndim > 1)),
+        flops=6 * max(1, products, sum(weight.numel() for weight in weights.values() if weight.ndim > 1)),
         changing_buffers=buffers,
         mixing_layer=next(iter(mixing + buffers), None),
         random=random,

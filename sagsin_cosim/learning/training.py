@@ -1,7 +1,7 @@
 """The one training loop: a cohort of clients takes each step together."""
 
-import math
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,11 +11,13 @@ from torch import Tensor
 
 from sagsin_cosim.learning.algorithms import Algorithm
 from sagsin_cosim.learning.backprop import Backprop, Batch
-from sagsin_cosim.learning.loss import Loss, Noise
+from sagsin_cosim.learning.loss import Loss
 from sagsin_cosim.learning.settings import TrainSettings
 from sagsin_cosim.learning.streams import stream
 from sagsin_cosim.privacy.modes import Protection
-from sagsin_cosim.privacy.noise import NoiseKey, clip_and_noise_with_key_
+from sagsin_cosim.privacy.noise import Noise, NoiseKey, clip_and_noise_with_key_
+
+_LEAST_SHARE_OF_WORK = 0.6  # below it, padding costs more than another cohort's calls
 
 
 class Job(NamedTuple):
@@ -63,41 +65,49 @@ class LocalTraining:
     seed: int
 
     def run(self, jobs: Sequence[Job]) -> Tensor:
-        """The jobs' updates. Longer plans come first, so that the clients still at work are always the first rows."""
+        """The updates of one cohort, a row a job."""
         layout, protection = self.backprop.layout, self.protection
+        updates = jobs[0].start.new_empty(len(jobs), layout.size)
         start = layout.stack([job.start for job in jobs])
         weights = start.clone()
-        if working := [job for job in jobs if len(self.shards[job.client])]:
-            self._train(working, weights, start)
-        updates = weights.sub_(start)[:, : layout.size]
+        # A client whose plan is shorter is read out at its last step. What its weights do after that is never seen.
+        for done, losses in enumerate(itertools.chain(self._steps(jobs), [None])):
+            for i in (i for i, job in enumerate(jobs) if self.demands[job.client].steps == done):
+                torch.cat([block[i] for block in layout.blocks(weights)], out=updates[i]).sub_(jobs[i].start)
+            if losses is not None:
+                self.algorithm.step(weights, start, losses, self.settings.lr)
         if protection.update_std is not None:
             for job, update in zip(jobs, updates, strict=True):
                 std = protection.update_std[job.client]
                 clip_and_noise_with_key_(update, protection.update_clip, std, self._key("update", job))
         return updates
 
-    def _train(self, jobs: list[Job], weights: Tensor, start: Tensor) -> None:
+    def _steps(self, jobs: Sequence[Job]) -> Iterator[list[Loss]]:
+        steps = self.demands[jobs[0].client].steps
+        if not steps:
+            return
         rngs = [stream(self.seed, "batches", job.client, job.draw) for job in jobs]
         plans = [self._plan(job, rng) for job, rng in zip(jobs, rngs, strict=True)]
         schedules = [self._schedule(jobs, tables) for tables in zip(*plans, strict=True)]
-        dropout_seeds = rngs[0].integers(2**62, size=(len(plans[0][0]), len(schedules))).tolist()
+        dropout_seeds = rngs[0].integers(2**62, size=(steps, len(schedules))).tolist()
         stds = self.protection.gradient_std
         keys = [self._key("gradient", job) for job in jobs] if stds else []
 
-        for step, seeds in enumerate(dropout_seeds):
-            active = sum(step < len(plan[0]) for plan in plans)
+        for step in range(steps):
             losses = []
-            for table, (schedule, seed) in enumerate(zip(schedules, seeds, strict=True)):
-                part = (step, slice(active), slice(schedule.widths[step]))
+            for table, schedule in enumerate(schedules):
+                part = (step, slice(None), slice(schedule.widths[step]))
                 rows = schedule.rows[part]
-                x = self.x.index_select(0, rows.flatten()).unflatten(0, rows.shape)
-                batch = Batch(x, schedule.labels[part], schedule.shares[part], seed)
+                x = self.x.index_select(0, rows.flatten()).view(rows.shape + self.x.shape[1:])
+                batch = Batch(x, schedule.labels[part], schedule.shares[part], dropout_seeds[step][table])
                 noises = None
                 if stds:
-                    nonce = step * len(schedules) + table
-                    noises = [Noise(stds[jobs[i].client] / schedule.nominal[i], keys[i], nonce) for i in range(active)]
+                    clients = zip(jobs, schedule.nominal, keys, strict=True)
+                    noises = [
+                        Noise(stds[job.client] / n, key, step * len(schedules) + table) for job, n, key in clients
+                    ]
                 losses.append(Loss(self.backprop, batch, self.protection.sample_clip, noises))
-            self.algorithm.step(weights[:active], start[:active], losses, self.settings.lr)
+            yield losses
 
     def _plan(self, job: Job, rng: np.random.Generator) -> list[np.ndarray]:
         plan = self.algorithm.plan(len(self.shards[job.client]), self.settings, rng)
@@ -106,7 +116,7 @@ class LocalTraining:
             raise RuntimeError("An algorithm's plan must have the same steps, and reads of a record, in every job.")
         return plan
 
-    def _schedule(self, jobs: list[Job], tables: Sequence[np.ndarray]) -> _Schedule:
+    def _schedule(self, jobs: Sequence[Job], tables: Sequence[np.ndarray]) -> _Schedule:
         nominal = [table.shape[1] for table in tables]
         rows = np.zeros((len(tables[0]), len(jobs), max(nominal)), np.int64)
         real = np.zeros(rows.shape, bool)
@@ -128,18 +138,15 @@ class LocalTraining:
         return NoiseKey.derived(self.seed, purpose, job.client, job.draw)
 
     def cohorts(self, jobs: Sequence[Job]) -> list[list[int]]:
-        """Positions in `jobs`, cut into cohorts of like plans. On a CPU a cohort's weights should stay in the cache."""
-        most, budget = (32, 2**20 + 2**18) if self.x.is_cpu else (1024, 2**28)
-        if not self.backprop.takes_cohorts():
-            most = 1
-        order = sorted(range(len(jobs)), key=lambda i: self.demands[jobs[i].client], reverse=True)
-        cohorts = []
-        first = 0
-        while first < len(order):
-            values = self.backprop.layout.size + self.demands[jobs[order[first]].client].width * math.prod(
-                self.x.shape[1:]
-            )
-            count = max(1, min(most, budget // values))
-            cohorts.append(order[first : first + count])
-            first += count
+        """Positions in `jobs`, cut into cohorts. Each starts with its longest plan, and has none much shorter."""
+        demands = [self.demands[job.client] for job in jobs]
+        cohorts: list[list[int]] = []
+        room, least = 0, 0.0
+        for position in sorted(range(len(jobs)), key=demands.__getitem__, reverse=True):
+            steps, width, *_ = demands[position]
+            if not room or steps * width < least:
+                cohorts.append([])
+                room, least = self.backprop.cohort_size(max(width, 1)), _LEAST_SHARE_OF_WORK * steps * width
+            cohorts[-1].append(position)
+            room -= 1
         return cohorts

@@ -21,6 +21,9 @@ class Workers:
     def __init__(self, count: int) -> None:
         self._count = count
         self._pool = ThreadPoolExecutor(count, "learner")
+        # glibc keeps freed memory up to the size of the largest block that it has unmapped, and 32 MiB at most. Showing
+        # it one now spares each cohort's weights the page faults of fresh memory.
+        torch.empty(31 * 2**20, dtype=torch.uint8)
         given = torch.get_num_threads()
         all_started, one_at_a_time = threading.Barrier(count), threading.Lock()
 

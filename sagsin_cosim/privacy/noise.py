@@ -30,6 +30,14 @@ class NoiseKey(NamedTuple):
         return NoiseKey(os.urandom(32), True)
 
 
+class Noise(NamedTuple):
+    """One draw of N(0, std²) values. Each key and nonce give their own."""
+
+    std: float
+    key: NoiseKey
+    nonce: int
+
+
 def clip_and_noise_(x: Any, clip: float, std: float, seed: int | None = None, *, threads: int | None = None) -> Any:
     """Scales each vector in `x` to a norm of at most `clip`, then adds N(0, std²) to each value, in place.
 
@@ -64,12 +72,12 @@ def clip_and_noise_with_key_(x: Any, clip: float, std: float, key: NoiseKey, thr
     return torch.from_numpy(_KERNEL.clip_and_noise(x.numpy(), clip, std, key.bits, threads or torch.get_num_threads()))
 
 
-def add_noise_(x: Any, std: float, key: NoiseKey, nonce: int) -> None:
-    """Adds N(0, std²) to a contiguous tensor. Each (key, nonce) gives its own noise."""
-    if x.is_cpu:
-        _KERNEL.add_noise(x.numpy(), std, key.bits, nonce)
-    else:
-        x.add_(_noise_on_device(x, key, nonce), alpha=std)
+def add_noise_(blocks: list[Any], noises: list[Noise]) -> None:
+    """Adds `noises[i]` to row i of all the blocks, which are contiguous tensors."""
+    if not blocks[0].is_cpu:
+        return _add_noise_on_device_(blocks, noises)
+    stds, keys, nonces = zip(*((std, key.bits, nonce) for std, key, nonce in noises), strict=True)
+    return _KERNEL.add_noise([block.numpy() for block in blocks], stds, keys, nonces)
 
 
 def _clip_and_noise_on_device_(x: Any, clip: float, std: float, key: NoiseKey) -> Any:
@@ -79,16 +87,21 @@ def _clip_and_noise_on_device_(x: Any, clip: float, std: float, key: NoiseKey) -
     norms = exact.norm(dim=-1, keepdim=True)
     factors = (clip / norms * (1 - 2**-23)).where(norms > clip, 1.0)
     x.copy_((exact * factors).where(norms < math.inf, 0.0))
-    x.add_(_noise_on_device(x, key, 0), alpha=std)
+    _add_noise_on_device_([x.view(1, -1)], [Noise(std, key, 0)])
     return norms.squeeze(-1)
 
 
-def _noise_on_device(like: Any, key: NoiseKey, nonce: int) -> Any:
+def _add_noise_on_device_(blocks: list[Any], noises: list[Noise]) -> None:
     import torch
 
-    if key.secure:  # the card's own generator is not cryptographic
-        noise = torch.zeros(like.shape, dtype=torch.float32)
-        add_noise_(noise, 1.0, key, nonce)
-        return noise.to(like.device)
-    seed = int.from_bytes(NoiseKey.derived(key.bits.hex(), nonce).bits[:8])
-    return torch.empty_like(like).normal_(generator=torch.Generator(like.device).manual_seed(seed))
+    widths, device = [block.shape[1] for block in blocks], blocks[0].device
+    if noises[0].key.secure:  # the card's own generator is not cryptographic
+        rows = torch.zeros(len(noises), sum(widths), dtype=torch.float32)
+        add_noise_([rows], noises)
+    else:
+        rows, generator = blocks[0].new_empty(len(noises), sum(widths)), torch.Generator(device)
+        for row, (std, key, nonce) in zip(rows, noises, strict=True):
+            seed = int.from_bytes(NoiseKey.derived(key.bits.hex(), nonce).bits[:8])
+            row.normal_(0, abs(std), generator=generator.manual_seed(seed))
+    for block, part in zip(blocks, rows.to(device).split(widths, dim=1), strict=True):
+        block.add_(part)
