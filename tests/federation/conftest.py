@@ -1,7 +1,6 @@
 """Runs whose every number can be worked out by hand."""
 
 import itertools
-from types import SimpleNamespace
 
 import pytest
 import torch
@@ -12,7 +11,7 @@ from safetensors.numpy import load_file
 from sagsin_cosim import config, run, study
 from sagsin_cosim.learning.learner import Evaluation, Updates
 from sagsin_cosim.privacy.ledger import Ledger
-from sagsin_cosim.results import run_report
+from sagsin_cosim.results import html, run_report
 
 
 class ToyLearner:
@@ -66,7 +65,8 @@ def configure(default_config):
 
 @pytest.fixture
 def no_report(monkeypatch):
-    monkeypatch.setattr(run_report, "run_page", lambda data: SimpleNamespace(write=lambda path: None))
+    monkeypatch.setattr(run_report, "run_page", lambda data: None)
+    monkeypatch.setattr(html, "write_html", lambda page, path: None)
 
 
 @pytest.fixture

@@ -68,7 +68,7 @@ def test_contact_aware_takes_the_soonest_but_starves_nobody(toy):
         ([[100, 200]], 0),  # it fits in this pass
         ([[3, 50], [70, 200]], 50),  # it fits in the next, and gets a fresher model then
         ([[3, 50], [55, 200]], 0),  # it fits in neither, so it computes out of sight
-        ([[0, 50], [55, 200]], 50),  # it is out of sight now
+        ([[0, 50], [55, 200], [205, 300]], 50),  # the same, but it is out of sight now
     ],
 )
 def test_contact_aware_picks_when_a_download_starts(toy, outages_s, start_s):
