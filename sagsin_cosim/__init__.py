@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from sagsin_cosim.config import load_config
     from sagsin_cosim.runner import run
+    from sagsin_cosim.standalone import open_network
 
-__all__ = ["load_config", "run"]
+__all__ = ["load_config", "open_network", "run"]
 
 # Loaded on first use, so that the simulator process and `sagsin-net` pay for neither Hydra nor torch.
-_HOMES = {"load_config": "config", "run": "runner"}
+_HOMES = {"load_config": "config", "open_network": "standalone", "run": "runner"}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,6 +1,7 @@
 """The loop of a run: take a step from the schedule, train on it, write it down."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from time import perf_counter
 
 import msgspec
@@ -19,7 +20,7 @@ from sagsin_cosim.learning.settings import TrainSettings
 from sagsin_cosim.logbook import Learned, Logbook
 from sagsin_cosim.network.protocol import Network
 from sagsin_cosim.recording import record_world
-from sagsin_cosim.results.folder import Checkpoint, RunFolder
+from sagsin_cosim.results.folder import Checkpoint, RunFolder, load_report_code
 from sagsin_cosim.results.records import RoundRecord
 from sagsin_cosim.settings import LEARNING_GROUPS, Settings
 from sagsin_cosim.world.routing import Router
@@ -62,6 +63,17 @@ def _build_fleet(settings: Settings, network: Network, learner: learning.Learner
     )
 
 
+@contextmanager
+def _one_torch_thread() -> Iterator[None]:
+    """The learner's workers and ns-3 have the cores, and OpenMP's threads would only spin beside them."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
 class Study:
     def __init__(self, settings: Settings, network: Network, folder: RunFolder, started_at: float) -> None:
         self._settings, self._network, self._folder, self._started_at = settings, network, folder, started_at
@@ -78,9 +90,11 @@ class Study:
 
     def run(self, on_round: Callable[[RoundRecord], None], *, resumes: bool) -> None:
         settings, folder, log = self._settings, self._folder, self._log
-        with scheduling(settings.mode, self._fleet, settings.top.rounds) as schedule:
+        with _one_torch_thread(), scheduling(settings.mode, self._fleet, settings.top.rounds) as schedule:
             if resumes:
                 self._catch_up(schedule)
+            schedule.run_ahead()
+            load_report_code()  # while there is nothing to train yet
             stop_reason = self._train(schedule, on_round)
             if tally := schedule.finish():
                 folder.append_transfers(log.count(tally))

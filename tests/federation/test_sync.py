@@ -2,10 +2,10 @@ import math
 
 import pytest
 from pytest import approx
-from sagsin_cosim.world.build import build_world
 
 from sagsin_cosim import run
 from sagsin_cosim.config import plain
+from sagsin_cosim.world.build import build_world
 
 
 def test_rounds_last_as_long_as_their_slowest_client_and_weigh_by_samples(toy):
@@ -19,7 +19,7 @@ def test_rounds_last_as_long_as_their_slowest_client_and_weigh_by_samples(toy):
     assert result.model == approx([10.5] * 4)
     assert result.rounds[["selected", "aggregated", "bytes_up", "bytes_down"]].values.tolist() == [[2, 2, 64, 64]] * 2
     assert result.summary["stop_reason"] == "rounds"
-    assert result.rounds.energy_j.sum() == approx(result.nodes.energy_j.sum())
+    assert result.rounds.energy_j.sum() == approx(result.clients.energy_j.sum())
 
 
 def test_a_deadline_cancels_stragglers_and_charges_only_uploads_that_began(toy):
