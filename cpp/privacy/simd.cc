@@ -38,7 +38,12 @@ Words Rotate(Words x)
 }
 
 /// One ChaCha block a lane, with a 64-bit counter and nonce. `firstBlock` is a multiple of LANES.
-[[gnu::always_inline]] inline void ChaCha(Words (&x)[BLOCK_WORDS], const Stream& stream, uint64_t firstBlock)
+/// `alongside(round)` runs after each round, and `out` is written last.
+template <typename Work>
+[[gnu::always_inline]] inline void ChaCha(Words (&out)[BLOCK_WORDS],
+                                          const Stream& stream,
+                                          uint64_t firstBlock,
+                                          Work alongside)
 {
     constexpr uint32_t EXPAND_32_BYTE_K[] = {0x61707865, 0x3320646e, 0x79622d32, 0x6b206574};
     constexpr uint32_t LANE_NUMBERS[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
@@ -53,6 +58,7 @@ Words Rotate(Words x)
     input[14] = Words{} + uint32_t(stream.nonce);
     input[15] = Words{} + uint32_t(stream.nonce >> 32);
 
+    Words x[BLOCK_WORDS];
     for (size_t i = 0; i < BLOCK_WORDS; ++i)
     {
         x[i] = input[i];
@@ -63,14 +69,16 @@ Words Rotate(Words x)
         QuarterRound(x[1], x[5], x[9], x[13]);
         QuarterRound(x[2], x[6], x[10], x[14]);
         QuarterRound(x[3], x[7], x[11], x[15]);
+        alongside(round);
         QuarterRound(x[0], x[5], x[10], x[15]);
         QuarterRound(x[1], x[6], x[11], x[12]);
         QuarterRound(x[2], x[7], x[8], x[13]);
         QuarterRound(x[3], x[4], x[9], x[14]);
+        alongside(round + 1);
     }
     for (size_t i = 0; i < BLOCK_WORDS; ++i)
     {
-        x[i] += input[i];
+        out[i] = x[i] + input[i];
     }
 }
 
@@ -124,42 +132,46 @@ Floats ToFloats(Words x)
     second = radius * (sine * angle);
 }
 
-/// Word w of the group's block b makes value w·16 + b, so that no lanes need be transposed.
-void NoiseGroup(float* x, float scale, float deviation, const Stream& stream, uint64_t group)
+/// Word w of a group's block b makes value w·16 + b, so that no lanes need be transposed.
+void NoiseGroups(float* x, size_t groups, float scale, float deviation, Stream stream, uint64_t firstGroup)
 {
-    for (size_t block = 0; block < GROUP_BLOCKS; block += LANES)
+    const uint64_t firstBlock = firstGroup * GROUP_BLOCKS;
+    Words words[BLOCK_WORDS];
+    ChaCha(words, stream, firstBlock, [](size_t) {});
+    for (size_t block = 0; block < groups * GROUP_BLOCKS; block += LANES)
     {
-        Words words[BLOCK_WORDS];
-        ChaCha(words, stream, group * GROUP_BLOCKS + block);
-#pragma GCC unroll 8
-        for (size_t word = 0; word < BLOCK_WORDS; word += 2)
-        {
+        // The cipher's rounds wait on one another, so each round of the next blocks also turns two words into
+        // noise.
+        static_assert(2 * ROUNDS == BLOCK_WORDS);
+        float* column = x + block / GROUP_BLOCKS * GROUP_VALUES + block % GROUP_BLOCKS;
+        ChaCha(words, stream, firstBlock + block + LANES, [&](size_t round) __attribute__((always_inline)) {
             Floats noise[2];
-            Gaussians(words[word], words[word + 1], noise[0], noise[1]);
+            Gaussians(words[2 * round], words[2 * round + 1], noise[0], noise[1]);
             for (size_t i = 0; i < 2; ++i)
             {
-                float* place = x + (word + i) * GROUP_BLOCKS + block;
+                float* place = column + (2 * round + i) * GROUP_BLOCKS;
                 Floats values;
                 std::memcpy(&values, place, sizeof values);
                 values = values * scale + noise[i] * deviation;
                 std::memcpy(place, &values, sizeof values);
             }
-        }
+        });
     }
 }
 
 void ScaleAndNoise(float* x, size_t count, float scale, float deviation, const Stream& stream, uint64_t group)
 {
-    for (; count >= GROUP_VALUES; count -= GROUP_VALUES, x += GROUP_VALUES)
+    const size_t whole = count / GROUP_VALUES;
+    if (whole > 0)
     {
-        NoiseGroup(x, scale, deviation, stream, group++);
+        NoiseGroups(x, whole, scale, deviation, stream, group);
     }
-    if (count > 0)
+    if (const size_t bytesLeft = count % GROUP_VALUES * sizeof(float))
     {
         float tail[GROUP_VALUES] = {};
-        std::memcpy(tail, x, count * sizeof(float));
-        NoiseGroup(tail, scale, deviation, stream, group);
-        std::memcpy(x, tail, count * sizeof(float));
+        std::memcpy(tail, x + whole * GROUP_VALUES, bytesLeft);
+        NoiseGroups(tail, 1, scale, deviation, stream, group + whole);
+        std::memcpy(x + whole * GROUP_VALUES, tail, bytesLeft);
     }
 }
 
@@ -191,7 +203,7 @@ void KeyStream(uint32_t* out, const Stream& stream, uint64_t group)
     for (size_t block = 0; block < GROUP_BLOCKS; block += LANES)
     {
         Words words[BLOCK_WORDS];
-        ChaCha(words, stream, group * GROUP_BLOCKS + block);
+        ChaCha(words, stream, group * GROUP_BLOCKS + block, [](size_t) {});
         for (size_t i = 0; i < LANES * BLOCK_WORDS; ++i)
         {
             *out++ = words[i % BLOCK_WORDS][i / BLOCK_WORDS];

@@ -44,13 +44,19 @@ class FlatGradient(NamedTuple):
         weights.add_(self.values, alpha=scale)
 
 
-def clip_factors(squared_norms: Tensor, clip: float, *parts: Tensor) -> Tensor:
+def squared_norms(tensors: list[Tensor]) -> Tensor:
+    """Of each sample, stacked. Never too low: the addend covers squares that underflow, beside a huge factor."""
+    return torch.stack([torch.linalg.vector_norm(tensor, dim=-1) for tensor in tensors]).square_().add_(1e-33)
+
+
+def clip_factors(squares: Tensor, clip: float, *parts: Tensor) -> Tensor:
     """What to scale each sample's gradient by. One that is not finite gets 0, and is wiped from `parts`."""
     # A card cannot answer without a stall, so there the wiping is unconditional.
-    if not squared_norms.is_cpu or not math.isfinite(squared_norms.sum()):
+    if not squares.is_cpu or not math.isfinite(squares.sum()):
+        broken = ~squares.isfinite().unsqueeze(-1)
         for part in parts:
-            part.nan_to_num_(0, 0, 0)
-    return squared_norms.rsqrt().mul_(clip).clamp_(max=1).nan_to_num_(0)
+            part.masked_fill_(broken, 0)
+    return squares.rsqrt().mul_(clip).clamp_(max=1).nan_to_num_(0)
 
 
 @contextlib.contextmanager
@@ -160,10 +166,10 @@ class Backprop:
             parts = {name: gradient.reshape(len(x), -1).contiguous() for name, gradient in found.items()}
             inputs = {name: value.detach().clone() for name, value in inputs.items()}
 
-            squares = x.new_zeros(len(x))
-            for name, part in parts.items():
-                squares += part.square().sum(1) * (inputs[name].square().sum(1) if name in linears else 1)
-            factors = clip_factors(squares, clip, *parts.values(), *inputs.values()) * shares
+            squares = squared_norms(list(parts.values()))
+            if linears:  # they come last
+                squares[len(others) :] *= squared_norms([inputs[name] for name in linears])
+            factors = clip_factors(squares.sum(0), clip, *parts.values(), *inputs.values()) * shares
             for name, part in parts.items():
                 if name in linears:
                     self.layout.view(total, f"{name}.weight")[client].addmm_(part.T * factors, inputs[name])

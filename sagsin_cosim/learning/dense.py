@@ -11,7 +11,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from sagsin_cosim.learning.backprop import DEVICE_VALUES, Backprop, Batch, Gradient, clip_factors
+from sagsin_cosim.learning.backprop import DEVICE_VALUES, Backprop, Batch, Gradient, clip_factors, squared_norms
 from sagsin_cosim.learning.layout import Layout
 from sagsin_cosim.learning.products import fast_products
 
@@ -68,7 +68,7 @@ class DenseBackprop(Backprop):
         deltas = _backward(layers, inputs, errors)
         if clip < math.inf:
             # A layer's gradient for one sample is delta ⊗ (input, 1), whose norm is the product of theirs.
-            squares = _squared_norms(deltas).mul_(_squared_norms(inputs).add_(1)).sum(0)
+            squares = squared_norms(deltas).mul_(squared_norms(inputs).add_(1)).sum(0)
             factors = clip_factors(squares, clip, *inputs, *deltas).mul_(batch.shares).unsqueeze(2)
             for delta in deltas:
                 delta *= factors
@@ -124,7 +124,3 @@ def _backward(layers: Layers, inputs: list[Tensor], errors: Tensor) -> list[Tens
 
 def _through_relu(change: Tensor, output: Tensor) -> Tensor:
     return torch.ops.aten.threshold_backward.default(change, output, 0)
-
-
-def _squared_norms(tensors: list[Tensor]) -> Tensor:
-    return torch.stack([torch.linalg.vector_norm(tensor, dim=2) for tensor in tensors]).square_()

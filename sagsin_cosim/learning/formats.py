@@ -70,9 +70,9 @@ def read_npz(path: Path) -> dict[str, np.ndarray]:
 def _find_idx(root: Path, split: str, content: str) -> Path:
     name = re.compile(rf"(?!\.)(.*[-_])?({split})[-_.]{content}([-_.]idx\d)?([-_.]ubyte)?( \(\d+\))?(\.gz)?", re.I)
     for pattern in ("*", "*/*", "*/*/*"):
-        found = sorted(path for path in root.glob(pattern) if name.fullmatch(path.name) and path.is_file())
-        # A file beside its own .gz is one file, as torchvision leaves them.
-        found = [path for path in found if path.suffix.lower() != ".gz" or path.with_suffix("") not in found]
+        paths = sorted(path for path in root.glob(pattern) if name.fullmatch(path.name) and path.is_file())
+        # A file beside its own .gz is one file, however the tool that unpacked it spelled the name.
+        found = list({(path.parent, re.sub(r"\.gz$|[-_.]", "", path.name.lower())): path for path in paths}.values())
         if len(found) > 1:
             raise InputError(f"data.root: both {found[0]} and {found[1]} could be the {content}. Which is meant?")
         if found:

@@ -135,7 +135,7 @@ class LocalTraining:
     def _key(self, purpose: str, job: Job) -> NoiseKey:
         if self.protection.secure:
             return NoiseKey.from_system()
-        return NoiseKey.derived(self.seed, purpose, job.client, job.draw)
+        return NoiseKey.derived(int(self.seed), purpose, int(job.client), int(job.draw))
 
     def cohorts(self, jobs: Sequence[Job]) -> list[list[int]]:
         """Positions in `jobs`, cut into cohorts. Each starts with its longest plan, and has none much shorter."""

@@ -21,9 +21,9 @@ class NoiseKey(NamedTuple):
     secure: bool
 
     @staticmethod
-    def derived(*labels: int | str) -> "NoiseKey":
+    def derived(*labels: int | str | bytes) -> "NoiseKey":
         """A key that anyone who knows the labels can make again."""
-        return NoiseKey(hashlib.sha256(" ".join(map(str, labels)).encode()).digest(), False)
+        return NoiseKey(hashlib.sha256(repr(labels).encode()).digest(), False)
 
     @staticmethod
     def from_system() -> "NoiseKey":
@@ -63,7 +63,7 @@ def clip_and_noise_with_key_(x: Any, clip: float, std: float, key: NoiseKey, thr
     torch = sys.modules.get("torch")  # whoever holds a tensor has loaded it
     if torch is None or not isinstance(x, torch.Tensor):
         raise TypeError(f"x must be a numpy array or a torch tensor, not {type(x).__name__}.")
-    if x.dtype != torch.float32:
+    if x.dtype is not torch.float32:
         raise TypeError(f"x must be float32, not {x.dtype}.")
     if x.requires_grad:
         x = x.detach()
@@ -101,7 +101,7 @@ def _add_noise_on_device_(blocks: list[Any], noises: list[Noise]) -> None:
     else:
         rows, generator = blocks[0].new_empty(len(noises), sum(widths)), torch.Generator(device)
         for row, (std, key, nonce) in zip(rows, noises, strict=True):
-            seed = int.from_bytes(NoiseKey.derived(key.bits.hex(), nonce).bits[:8])
+            seed = int.from_bytes(NoiseKey.derived(key.bits, nonce).bits[:8])
             row.normal_(0, abs(std), generator=generator.manual_seed(seed))
     for block, part in zip(blocks, rows.to(device).split(widths, dim=1), strict=True):
         block.add_(part)
