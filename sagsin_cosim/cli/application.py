@@ -11,6 +11,7 @@ from hydra._internal.callbacks import Callbacks
 from hydra._internal.hydra import Hydra
 from hydra._internal.utils import create_config_search_path, get_args_parser
 from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.utils import run_job
 from hydra.errors import HydraException
@@ -74,6 +75,7 @@ def _create_hydra(command: Command, config_dir: str | None) -> Hydra:
         if not Path(config_dir).is_dir():
             raise InputError(f"--config-dir: there is no folder {config_dir}.")
         search_path.prepend("command-line", f"file://{Path(config_dir).absolute()}", SearchPathQuery("schema"))
+    GlobalHydra.instance().clear()
     return Hydra.create_main_hydra2(command.name, search_path)
 
 

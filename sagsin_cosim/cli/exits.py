@@ -1,11 +1,14 @@
 """How every command ends: one message and an exit status, never a traceback."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 from sagsin_cosim.errors import SagsinError
 
@@ -39,8 +42,16 @@ def _stop(signal_number: int, _frame: object) -> None:
     raise Stopped(signal_number)
 
 
+@cache
+def collect_garbage_less_often() -> None:
+    """Python would scan the libraries' million objects again and again while they load, and once more at exit."""
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
+
+
 @contextmanager
 def clean_exit(command: str) -> Iterator[None]:
+    collect_garbage_less_often()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _stop)
     try:

@@ -17,7 +17,7 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from sagsin_cosim.cli.command import Command
-from sagsin_cosim.cli.exits import describe
+from sagsin_cosim.cli.exits import collect_garbage_less_often, describe
 from sagsin_cosim.errors import SagsinError
 from sagsin_cosim.results import layout
 from sagsin_cosim.results.files import replace_bytes
@@ -37,6 +37,7 @@ class Job:
     parent_pid: int
 
     def __call__(self, cfg: DictConfig) -> bool:
+        collect_garbage_less_often()
         hydra = HydraConfig.get()
         if "joblib" in hydra.launcher._target_ and os.getpid() != self.parent_pid:
             _follow_parent(self.parent_pid)

@@ -3,18 +3,23 @@
 import os
 import shlex
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
+from hydra._internal.callbacks import Callbacks
 from hydra._internal.hydra import Hydra
+from hydra.core.plugins import Plugins
+from hydra.core.utils import configure_log
 from hydra.errors import HydraException
+from hydra.types import HydraContext
 from omegaconf import DictConfig
 
 from sagsin_cosim.cli.command import Command
 from sagsin_cosim.cli.exits import describe
 from sagsin_cosim.cli.job import LOG, Job
-from sagsin_cosim.cli.overrides import merged, quoted
+from sagsin_cosim.cli.overrides import key_of, quoted
 from sagsin_cosim.errors import InputError, SagsinError
 from sagsin_cosim.results import layout
 from sagsin_cosim.results.files import writing
@@ -33,14 +38,12 @@ def run_sweep(command: Command, app: Hydra, cfg: DictConfig) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         (folder / LOG).touch()
     # Workers may start in another directory, so they get the folder as an absolute path.
-    folder_override = f"hydra.sweep.dir={quoted(str(folder))}"
-    overrides = merged([*cfg.hydra.overrides.hydra, *cfg.hydra.overrides.task], [folder_override])
+    cfg.hydra.sweep.dir = str(folder)
+    cfg.hydra.overrides.hydra.append(f"hydra.sweep.dir={quoted(str(folder))}")
     again = f"Run the same command with {shlex.quote(f'hydra.sweep.dir={folder}')} to go on; finished runs are kept."
-    print(f"Sweep in {folder}", flush=True)
     try:
         with _following(folder / LOG):
-            job = Job(command, folder, Path.cwd(), os.getpid())
-            batches = app.multirun(cfg.hydra.job.config_name, job, overrides)
+            batches = _launch(app, cfg, Job(command, folder, Path.cwd(), os.getpid()))
     except KeyboardInterrupt as stop:
         stop.add_note(again)
         raise
@@ -53,6 +56,27 @@ def run_sweep(command: Command, app: Hydra, cfg: DictConfig) -> None:
     finished = [result.return_value for batch in batches or () for result in batch]
     if not all(finished):
         raise SagsinError(f"{finished.count(False)} of {len(finished)} runs failed; see {folder / LOG}.\n{again}")
+
+
+def _launch(app: Hydra, cfg: DictConfig, job: Job) -> Any:
+    """Hydra's multirun, with less composing ahead: that takes as long as a short run, and on one core."""
+    configure_log(cfg.hydra.hydra_logging, cfg.hydra.verbose)
+    callbacks = Callbacks(cfg)
+    callbacks.on_multirun_start(config=cfg, config_name=cfg.hydra.job.config_name)
+    context = HydraContext(app.config_loader, callbacks)
+    sweeper: Any = Plugins.instance().instantiate_sweeper(config=cfg, hydra_context=context, task_function=job)
+    validate, groups = sweeper.validate_batch_is_legal, cfg.hydra.runtime.choices
+
+    def validate_each_shape(batch: Sequence[Sequence[str]]) -> None:
+        # Whether a job composes depends on its groups' choices and its keys, and not on the keys' values.
+        shapes = {tuple(o if key_of(o) in groups else key_of(o) for o in overrides): overrides for overrides in batch}
+        validate(list(shapes.values()))
+        print(f"{len(batch)} runs in {job.sweep_dir}", flush=True)
+
+    sweeper.validate_batch_is_legal = validate_each_shape
+    batches = sweeper.sweep(arguments=list(cfg.hydra.overrides.task))
+    callbacks.on_multirun_end(config=cfg, config_name=cfg.hydra.job.config_name)
+    return batches
 
 
 def _report(folder: Path) -> None:

@@ -20,7 +20,11 @@ class Group:
 
     @property
     def label(self) -> str:
-        return ", ".join(f"{key}={value}" for key, value in self.varied.items()) or "all runs"
+        def short(key: str) -> str:  # `codec=topk, fraction=0.1` says whose key it is
+            group, _, rest = key.partition(".")
+            return rest if rest and group in self.varied else key
+
+        return ", ".join(f"{short(key)}={value}" for key, value in self.varied.items()) or "all runs"
 
 
 def natural_order(text: str) -> list[float | str]:

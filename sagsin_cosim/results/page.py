@@ -87,6 +87,7 @@ class Figure:
     series: list[Series]
     caption: str = ""
     wide: bool = False
+    narrow: bool = False  # three fit in a row
     equal_axes: bool = False
     legend: bool = True
 
@@ -94,7 +95,7 @@ class Figure:
     def height_px(self) -> int:
         if self.y.categories:
             return int(np.clip(130 + 24 * len(self.y.categories), 240, 1150 if self.wide else 700))
-        return 440 if self.equal_axes else 340
+        return 480 if self.equal_axes else 270 if self.narrow else 360
 
     def interval_axis(self, series: Series) -> Axis:
         return self.x if series.mark in ("points", "row") else self.y

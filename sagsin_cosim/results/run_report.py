@@ -92,7 +92,7 @@ def _learning(run: RunData) -> list[Item]:
                 series.append(Series(label, "line", known[cost], known[metric], color, notes=notes))
         x, y = curves.cost_axis(cost, rounds[cost]), curves.metric_axis(metrics[0])
         name, title = curves.figure_name(metrics[0], cost), curves.figure_title(y, x)
-        return [Figure(name, title, x, y, series, legend=len(series) > 1)] if series else []
+        return [Figure(name, title, x, y, series, narrow=True, legend=len(series) > 1)] if series else []
 
     accuracies = ["accuracy", *(name for name in run.metric_columns if "accuracy" in name)]
     losses = ["loss", *(name for name in run.metric_columns if name.endswith("_loss"))]
@@ -127,6 +127,7 @@ def _links(run: RunData) -> list[Item]:
         **{
             heading: [f"{count:,}" for count in links[name]]
             for heading, name in (("Frames", "frames"), ("Lost", "lost_frames"), ("Dropped", "dropped_frames"))
+            if links.frames.any()  # the closed-form back end has none
         },
     }
     return [Figure("link_use", "Link use", x, y, bars, caption, legend=False), Table("links", "Links", links, shown)]

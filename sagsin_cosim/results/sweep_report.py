@@ -110,8 +110,7 @@ def _overview(groups: list[Group], finals: dict[RunData, dict[str, Any]]) -> lis
 
 
 def _point(group: Group, style: Style, row: int, value: Estimate, **looks: Any) -> Series:
-    # No cost or accuracy is negative, and a logarithmic axis cannot show that part of an interval.
-    low = value.low if not value.low <= 0 else value.mean
+    low = np.maximum(value.low, 0)  # no cost or accuracy is negative
     return Series(group.label, "points", [value.mean], [row], style["color"], [low], [value.high], **looks)
 
 
@@ -209,7 +208,7 @@ def _runs(
         for group in groups
         for run in (*group.runs, *group.repeats)
     ]
-    for path, why in unfinished.items():
+    for path, why in reversed(unfinished.items()):
         typed = " ".join(layout.read_overrides(path) or ())
         rows.insert(0, {"folder": str(path.relative_to(root)), "group": typed, "seed": "", "outcome": why})
     data = pd.DataFrame(rows)

@@ -12,6 +12,7 @@ from sagsin_cosim.results.quantities import SECONDS, duration
 
 MOST_TRANSFERS = 6000
 MOST_CONTACTS = 10000
+_READABLE_ROWS = 32
 
 _COLORS = {
     "in contact": "#e6ebf0",
@@ -47,16 +48,27 @@ def _between(spans: list[Span], start_s: float, end_s: float) -> list[Span]:
 
 
 def timeline_figures(transfers: pd.DataFrame, nodes: pd.DataFrame, contacts: pd.DataFrame) -> list[Figure]:
-    """`transfers` are those of `delays.with_owners`."""
+    """`transfers` are those of `delays.with_owners`. A large fleet first gets a timeline of its slowest."""
     if transfers.empty:
         return []
+    whole = _timeline("timeline", "Timeline", transfers, nodes, contacts)
+    busy_s = (transfers.end_s - transfers.start_s + transfers.compute_s).groupby(transfers.owner).sum()
+    ranked = nodes.assign(busy_s=nodes.name.map(busy_s)).dropna(subset="busy_s").sort_values("busy_s", kind="stable")
+    if len(ranked) <= _READABLE_ROWS:
+        return [whole]
+    slowest = ranked.groupby("kind").tail(max(1, _READABLE_ROWS // 2 // ranked.kind.nunique())).name
+    of_slowest = transfers[transfers.owner.isin(slowest)]
+    return [_timeline("timeline_slowest", "Timeline of each kind's slowest", of_slowest, nodes, contacts), whole]
+
+
+def _timeline(name: str, title: str, transfers: pd.DataFrame, nodes: pd.DataFrame, contacts: pd.DataFrame) -> Figure:
     shown = transfers.nsmallest(MOST_TRANSFERS, "start_s").sort_values("end_s", kind="stable")
     cut = len(shown) < len(transfers)
     until_s = shown.start_s.max() if cut and shown.start_s.max() > 0 else shown.end_s.max()
     owners = set(shown.owner)
     listed = nodes[nodes.name.isin(owners)].sort_values("kind", key=lambda kinds: kinds.map(kind_rank), kind="stable")
     names = list(dict.fromkeys([*listed.name, *shown.owner]))
-    rows = {name: row for row, name in enumerate(names)}
+    rows = {node: row for row, node in enumerate(names)}
 
     bars: dict[str, list[tuple[int, float, float, str]]] = {phase: [] for phase in _COLORS}
     windows: dict[str, list[Span]] = defaultdict(list)
@@ -98,4 +110,4 @@ def timeline_figures(transfers: pd.DataFrame, nodes: pd.DataFrame, contacts: pd.
     caption = "Drag to zoom. A node is in contact while any of its own links is up. A wait at a relay is drawn at the "
     caption += "start of a download, or at the end of an upload."
     caption += f" These are the first {len(shown):,} transfers, up to {duration(until_s)}." * cut
-    return [Figure("timeline", "Timeline", time, Axis("Node", categories=names), series, caption, wide=True)]
+    return Figure(name, title, time, Axis("Node", categories=names), series, caption, wide=True)
