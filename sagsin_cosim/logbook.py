@@ -68,10 +68,8 @@ class Logbook:
             self._learner.ledger.charge(client)
         self._bytes += self._round_bytes
         self._died_ns.update(tally.deaths)
-        # The server is on the mains, and its idle draw would hide what the fleet spends.
-        server_j = tally.usage.transmit_j, tally.usage.receive_j, tally.usage.idle_j, tally.usage.compute_j
         before_j = self._energy_j
-        self._energy_j = total_energy_j(tally.usage) - sum(part[self._world.server.index] for part in server_j)
+        self._energy_j = total_energy_j(tally.usage, self._world)
         self._round_energy_j = self._energy_j - before_j
         return [transfer_record(*ended) for ended in tally.transfers]
 

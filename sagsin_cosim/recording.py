@@ -60,9 +60,10 @@ def _energy_parts_j(usage: Usage, node: Node) -> dict[str, float]:
     return {part: getattr(usage, part)[node.index] for part in ("transmit_j", "receive_j", "idle_j", "compute_j")}
 
 
-def total_energy_j(usage: Usage) -> float:
-    """What all nodes have drawn since time 0."""
-    return sum(map(sum, (usage.transmit_j, usage.receive_j, usage.idle_j, usage.compute_j)))
+def total_energy_j(usage: Usage, world: World) -> float:
+    """What the nodes have drawn since time 0, without the server, whose idling would swamp the rest."""
+    parts, server = (usage.transmit_j, usage.receive_j, usage.idle_j, usage.compute_j), world.server.index
+    return sum(sum(part[:server]) + sum(part[server + 1 :]) for part in parts)
 
 
 def client_record(node: Node, usage: Usage, **fields: Any) -> ClientRecord:

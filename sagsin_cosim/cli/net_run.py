@@ -73,9 +73,8 @@ def run_network(cfg: DictConfig, path: Path, overrides: list[str], show_progress
             usage, provenance, end_ns = network.usage(), network.provenance(), network.now_ns
         folder.write_table(layout.TRANSFERS, TransferRecord, records)
         record_world(folder, world, usage, end_ns)
-        folder.finish(
-            _summary(records, world.server.name, end_ns, total_energy_j(usage), provenance, perf_counter() - started_at)
-        )
+        energy_j, wall_s = total_energy_j(usage, world), perf_counter() - started_at
+        folder.finish(_summary(records, world.server.name, end_ns, energy_j, provenance, wall_s))
 
 
 def _carry(
