@@ -65,7 +65,10 @@ def _explained(config_name: str) -> Iterator[None]:
         yield
     except (HydraException, OmegaConfBaseException) as error:
         cause = f"\n{error.__cause__}" if not str(error) or str(error).startswith("Error merging") else ""
-        raise InputError((explain(error, config_name) + cause).strip()) from error
+        message = (explain(error, config_name) + cause).strip()
+        if message.startswith("hydra/launcher"):
+            message += " Ray comes with the extra sagsin-cosim[ray], and submitit with sagsin-cosim[slurm]."
+        raise InputError(message) from error
 
 
 def _create_hydra(command: Command, config_dir: str | None) -> Hydra:

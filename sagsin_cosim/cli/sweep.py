@@ -14,7 +14,7 @@ from hydra.core.plugins import Plugins
 from hydra.core.utils import configure_log
 from hydra.errors import HydraException
 from hydra.types import HydraContext
-from omegaconf import DictConfig
+from omegaconf import DictConfig, open_dict
 
 from sagsin_cosim.cli.command import Command
 from sagsin_cosim.cli.exits import describe
@@ -58,8 +58,20 @@ def run_sweep(command: Command, app: Hydra, cfg: DictConfig) -> None:
         raise SagsinError(f"{finished.count(False)} of {len(finished)} runs failed; see {folder / LOG}.\n{again}")
 
 
+def _fit_launcher(hydra: DictConfig) -> None:
+    if hydra.launcher._target_.endswith(".RayLauncher"):
+        with open_dict(hydra.launcher.ray.init) as ray_init:
+            # The plugin would fill in a size, and Ray then refuses to join a running cluster.
+            ray_init.setdefault("object_store_memory", None)
+    elif hydra.launcher._target_.endswith(".LocalLauncher") and hydra.sweeper.get("max_batch_size", 0) is None:
+        # submitit's local mode would start every job at once, each with a thread for every core.
+        hydra.sweeper.max_batch_size = len(os.sched_getaffinity(0))
+        os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
 def _launch(app: Hydra, cfg: DictConfig, job: Job) -> Any:
     """Hydra's multirun, with less composing ahead: that takes as long as a short run, and on one core."""
+    _fit_launcher(cfg.hydra)
     configure_log(cfg.hydra.hydra_logging, cfg.hydra.verbose)
     callbacks = Callbacks(cfg)
     callbacks.on_multirun_start(config=cfg, config_name=cfg.hydra.job.config_name)
@@ -71,7 +83,7 @@ def _launch(app: Hydra, cfg: DictConfig, job: Job) -> Any:
         # Whether a job composes depends on its groups' choices and its keys, and not on the keys' values.
         shapes = {tuple(o if key_of(o) in groups else key_of(o) for o in overrides): overrides for overrides in batch}
         validate(list(shapes.values()))
-        print(f"{len(batch)} runs in {job.sweep_dir}", flush=True)
+        print(f"Launching {len(batch)} job(s) into {job.sweep_dir}", flush=True)
 
     sweeper.validate_batch_is_legal = validate_each_shape
     batches = sweeper.sweep(arguments=list(cfg.hydra.overrides.task))

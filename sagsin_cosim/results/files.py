@@ -1,6 +1,7 @@
 """Writing that survives a kill, a power cut or a full disk."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,14 +28,17 @@ def sync(path: Path) -> None:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A draft to write, which then takes the place of `path` whole, or not at all."""
-    draft = path.with_name(f".{path.name}.part")
+    # A folder of its own, so that a library's temporary files go too, also those that a kill left last time.
+    drafts = path.with_name(f".{path.name}.part")
+    draft = drafts / path.name
     with writing(path):
         try:
+            drafts.mkdir(exist_ok=True)
             yield draft
             sync(draft)
             draft.replace(path)
         finally:
-            draft.unlink(missing_ok=True)
+            shutil.rmtree(drafts, ignore_errors=True)
 
 
 def replace_bytes(path: Path, data: bytes) -> None:

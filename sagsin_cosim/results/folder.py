@@ -4,6 +4,7 @@ import dataclasses
 import json
 import os
 import platform
+import shutil
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -185,7 +186,8 @@ class RunFolder:
 
     def _write_arrays(self, name: str, arrays: Arrays) -> None:
         with replacing(self.path / name) as draft:
-            draft.write_bytes(safetensors.numpy.save({key: np.asarray(a, order="C") for key, a in arrays.items()}))
+            safetensors.numpy.save_file({key: np.asarray(a, order="C") for key, a in arrays.items()}, draft)
+            shutil.copymode(self.path / layout.MARKER, draft)  # safetensors would let only its owner read it
 
 
 def load_report_code() -> None:

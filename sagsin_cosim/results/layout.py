@@ -72,4 +72,6 @@ def write_overrides(path: Path, overrides: list[str]) -> None:
 
 def find_runs(root: Path) -> list[Path]:
     """The folders below `root` of runs, and of jobs that failed before they could start one."""
-    return sorted({path.parent for name in (MARKER, OVERRIDES) for path in root.rglob(name)})
+    return sorted(
+        {path.parent for name in (MARKER, OVERRIDES) for path in root.rglob(name) if not path.parent.match(".*.part")}
+    )
