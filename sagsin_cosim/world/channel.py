@@ -9,7 +9,9 @@ import numpy as np
 from sagsin_cosim.world import radio
 from sagsin_cosim.world.acoustics import Modem
 from sagsin_cosim.world.ends import Ends
+from sagsin_cosim.world.geodesy import height_m
 from sagsin_cosim.world.keys import given_or
+from sagsin_cosim.world.kinds import KINDS
 from sagsin_cosim.world.model import Floats
 from sagsin_cosim.world.nodes import realm
 from sagsin_cosim.world.schema import AcousticSpec, RadioSpec, SatelliteSpec, WiredSpec
@@ -32,8 +34,7 @@ class Channel:
     def quality(self, distance_m: Floats, onward_m: Floats) -> Floats:
         """Rows of rate and loss towards the hub, then rate and loss back."""
         quality = np.empty((4, len(distance_m)))
-        figures = self.physics(distance_m, onward_m)
-        quality[:] = [np.broadcast_to(figure, distance_m.shape) for figure in figures]
+        quality[0], quality[1], quality[2], quality[3] = self.physics(distance_m, onward_m)
         closed = (quality[0] == 0) | (quality[2] == 0)
         for row, value in enumerate(self.given):
             if value is not None:
@@ -69,6 +70,13 @@ def electromagnetic_channel(spec: WiredSpec, ends: Ends) -> Channel:
     return Channel(physics, reach_m, spec.signal_speed_mps or speed_mps, (rate, loss, rate_back, loss), spec.delay)
 
 
+def _highest_orbit_m(ends: Ends) -> float:
+    """At the epoch, but no lower than is usual for the kind: an oval orbit may start at its perigee."""
+    satellites = [node for node in ends.nodes if realm(node) == "space"]
+    heights_m = [float(height_m(node.position_m(np.zeros(1)))[0]) for node in satellites]
+    return max([*heights_m, *(KINDS[node.kind].altitude_m for node in satellites)], default=KINDS["geo"].altitude_m)
+
+
 def _budgeted(spec: RadioSpec | SatelliteSpec, ends: Ends, adapts: bool, adapts_back: bool) -> tuple[Physics, float]:
     if isinstance(spec, RadioSpec):
         there, back = radio.radio_budgets(spec, ends.kinds)
@@ -77,7 +85,8 @@ def _budgeted(spec: RadioSpec | SatelliteSpec, ends: Ends, adapts: bool, adapts_
             (True, True): ("crosslink", "crosslink"),
             (True, False): ("downlink", "uplink"),
         }.get((realm(ends.pairs[0][0]) == "space", realm(ends.pairs[0][1]) == "space"), ("uplink", "downlink"))
-        there, back = (radio.satellite_budget(spec, hop, ends.kinds) for hop in hops)
+        altitude_m = _highest_orbit_m(ends)
+        there, back = (radio.satellite_budget(spec, hop, altitude_m) for hop in hops)
 
     def direct(distance_m: Floats, _: Floats) -> tuple[Floats, ...]:
         return (

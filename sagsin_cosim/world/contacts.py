@@ -30,7 +30,7 @@ class Cells(NamedTuple):
     backhaul_s: Floats
 
     def take(self, rows: Any) -> "Cells":
-        return Cells(*(column[rows] for column in self))  # type: ignore[arg-type]
+        return Cells(*(column[rows] for column in self))
 
     @staticmethod
     def join(parts: Sequence["Cells"]) -> "Cells":

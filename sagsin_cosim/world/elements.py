@@ -73,15 +73,16 @@ def select(satellites: Sequence[Satellite], wanted: Iterable[str], path: Path) -
             found = [each for known in fnmatch.filter(by_name, pattern) for each in by_name[known]]
         elif (number := _catalogue_number(name)) in by_number:
             found = [by_number[number]]
-        elif len(found := by_name.get(name, [])) != 1:
+        else:
+            found = by_name.get(name, [])
             if len(similar := found or [each for each in satellites if name in _folded(each.name)]) > 1:
                 listed = ", ".join(map(str, similar[:5])) + (", ..." if len(similar) > 5 else "")
-                raise ValueError(f"'{word}' is ambiguous in {path}: {listed}. Give a number, or '{word}*' for all")
+                raise InputError(f"'{word}' is ambiguous in {path}: {listed}. Give a number, or '{word}*' for all.")
         if not found:
             names = [satellite.name or str(satellite.number) for satellite in satellites]
-            raise ValueError(f"{path} has no satellite '{word}'. {nearest_hint(word, names)}")
+            raise InputError(f"{path} has no satellite '{word}'. {nearest_hint(word, names)}")
         chosen += found
-    return list({id(satellite): satellite for satellite in chosen}.values())
+    return list(dict.fromkeys(chosen))
 
 
 def is_pattern(word: str) -> bool:

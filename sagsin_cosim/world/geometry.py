@@ -28,6 +28,10 @@ class Geometry:
         self._stated_m = spec.distance_m
         if spec.delay is not None and spec.distance_m is None and not self._has_positions():
             self._stated_m = 0.0
+        if self._stated_m is not None:
+            spec.refuse(
+                ["min_elevation_deg", "handover_gap"], "with distance_m, or with a delay and an end with no position"
+            )
         # The stations whose antennas this link shares out, and how many each has.
         self.limits = self._antenna_limits()
 
@@ -39,9 +43,13 @@ class Geometry:
         steps_s = [KINDS[node.kind].step_s for node in self._ends.nodes if node.moves]
         if self._has_contention() and isinstance(self._spec, SatelliteSpec):
             steps_s.append(self._spec.antenna_turn)
-        if steps_s and self._spec.type == "satellite" and self._spec.topology in ("ring", "grid"):
+        if steps_s and self.joins_neighbours:
             steps_s = [_NEIGHBOUR_STEP_S]
         return given_or(self._spec.step, min(steps_s)) if steps_s else None
+
+    @property
+    def joins_neighbours(self) -> bool:
+        return self._spec.type == "satellite" and self._spec.topology in ("ring", "grid")
 
     @property
     def gap_s(self) -> float:

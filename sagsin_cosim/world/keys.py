@@ -43,9 +43,8 @@ def given_or(value: T | None, default: T) -> T:
     return default if value is None else value
 
 
-@functools.cache
 def key_table(cls: type[Keys]) -> dict[str, Mapping[str, Any]]:
-    return {field.name: field.metadata for field in dataclasses.fields(cls) if field.metadata}
+    return {name: field.metadata for name, field in cls.__dataclass_fields__.items() if field.metadata}
 
 
 def read(cls: type[K], data: Any, where: str) -> K:
@@ -54,7 +53,9 @@ def read(cls: type[K], data: Any, where: str) -> K:
     values = {}
     for name, value in mapping(data, where).items():
         if name not in known:
-            raise InputError(f"Unknown key '{where}.{name}'. {nearest_hint(str(name), known)}")
+            is_fraction = value is None and str(name)[:1].isdigit()  # YAML reads {loss: 0,5} as two keys
+            hint = "Is it the rest of a number with a decimal comma?" if is_fraction else nearest_hint(str(name), known)
+            raise InputError(f"Unknown key '{where}.{name}'. {hint}")
         if value is not None:
             values[name] = checked(known[name]["reader"], value, f"{where}.{name}")
     for name, facts in known.items():

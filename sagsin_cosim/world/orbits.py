@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from sagsin_cosim.world.geodesy import EQUATOR_M, length
+from sagsin_cosim.world.geodesy import EQUATOR_M
 from sagsin_cosim.world.model import Floats
 
 GM_M3_S2 = 3.986004418e14
 J2 = 1.08262668e-3
 EARTH_TURN_RAD_S = 7.2921158553e-5
 DAY_S = 86400.0
+_PROBE_S = 6 * 3600.0
 
 
 def julian_day(date: datetime) -> float:
@@ -77,31 +78,31 @@ def walker(count: int, planes: int, phasing: int, star: bool) -> list[tuple[floa
     ]
 
 
-@dataclass(eq=False)
 class Sgp4:
     """Published elements. Once the satellite has decayed its position is NaN, which is in contact with nothing."""
 
-    name: str
-    record: Any  # an sgp4 Satrec
-    epoch_jd: float
-    sidereal_rad: float
-    reported: bool = False
-
-    def propagate(self, times_s: Floats) -> Floats:
-        times_s = np.asarray(times_s, dtype=np.float64)
-        errors, points_km, _ = self.record.sgp4_array(np.full(len(times_s), self.epoch_jd), times_s / DAY_S)
-        # Long after a decay, SGP4's drag polynomial flings the satellite outwards and reports no error.
-        apogee_km = (self.record.alta + 1) * self.record.radiusearthkm
-        points_km[(errors != 0) | (length(points_km) > 1.5 * apogee_km)] = np.nan
-        x, y, z = points_km.T * 1000
-        return _turned(x, y, z, -self.sidereal_rad - EARTH_TURN_RAD_S * times_s)
+    def __init__(self, name: str, record: Any, epoch: datetime) -> None:
+        self._name, self._record = name, record
+        self._epoch_jd, self._sidereal_rad = julian_day(epoch), sidereal_rad(epoch)
+        self._alive_until_s = min((record.jdsatepoch + record.jdsatepochF - self._epoch_jd) * DAY_S, 0.0)
+        self._decayed_s = math.inf
 
     def __call__(self, times_s: Floats) -> Floats:
-        points_m = self.propagate(times_s)
-        if not self.reported and (gone := np.isnan(points_m[:, 0])).any():
-            self.reported = True
-            days = times_s[gone.argmax()] / DAY_S
-            logging.getLogger(__name__).warning(
-                "%s has decayed by day %.1f, and has no more contacts.", self.name, days
-            )
-        return points_m
+        times_s, known_s = np.asarray(times_s, dtype=np.float64), self._decayed_s
+        errors, points_km = self._propagate(times_s)
+        if (decayed_s := self.decayed_by_s(times_s.max(initial=0))) < known_s:
+            logging.getLogger(__name__).warning("%s decays by day %.1f of the run.", self._name, decayed_s / DAY_S)
+        points_km[(errors != 0) | (times_s >= decayed_s)] = np.nan
+        x, y, z = points_km.T * 1000
+        return _turned(x, y, z, -self._sidereal_rad - EARTH_TURN_RAD_S * times_s)
+
+    def decayed_by_s(self, until_s: float) -> float:
+        """When SGP4 first fails, or infinity. Some weeks later its drag polynomial would bring the satellite back."""
+        if self._decayed_s == math.inf and self._alive_until_s <= until_s:
+            probes_s = np.arange(self._alive_until_s, until_s + 2 * _PROBE_S, _PROBE_S)
+            failed = self._propagate(probes_s)[0] != 0
+            self._alive_until_s, self._decayed_s = probes_s[-1], probes_s[failed].min(initial=math.inf)
+        return self._decayed_s
+
+    def _propagate(self, times_s: Floats) -> tuple[Any, Floats]:
+        return self._record.sgp4_array(np.full(len(times_s), self._epoch_jd), times_s / DAY_S)[:2]

@@ -31,14 +31,15 @@ def overlaid(profiles: list[Profile], spec: LinkSpec, seed: int) -> list[Profile
         back = read_trace(spec.trace_back) if spec.trace_back else there if spec.rate_back is None else None
         tile_ns = min(trace.window_ns for trace in (there, back) if trace)
         edits = [functools.partial(_traced, own, other) for own, other in ((there, back), (back, there))]
-        traced = functools.cache(lambda profile, way: _Edited(profile, tile_ns, edits[way]))
-        profiles = [traced(profile, arc % 2) for arc, profile in enumerate(profiles)]
+        traced = {(base, way): _Edited(base, tile_ns, edits[way]) for base in set(profiles) for way in (0, 1)}
+        profiles = [traced[profile, arc % 2] for arc, profile in enumerate(profiles)]
     if spec.outages_s:
         cut = functools.partial(_interrupted, _outage_edges(spec))
-        interrupted = functools.cache(
-            lambda base: Constant(cut(base.only)) if isinstance(base, Constant) else _Edited(base, FOREVER_NS, cut)
-        )
-        profiles = [interrupted(profile) for profile in profiles]
+        interrupted: dict[Profile, Profile] = {
+            base: Constant(cut(base.only)) if isinstance(base, Constant) else _Edited(base, FOREVER_NS, cut)
+            for base in set(profiles)
+        }
+        profiles = [interrupted[profile] for profile in profiles]
     if spec.delay_jitter:
         period_ns, stream = to_ns(spec.jitter_period), (seed % 2**64, zlib.crc32(spec.where.encode()))
         profiles = [

@@ -12,7 +12,8 @@ from sagsin_cosim.world.contacts import Cells, Indices
 from sagsin_cosim.world.geometry import Geometry
 from sagsin_cosim.world.model import FOREVER_NS, NS_PER_S, Floats, Profile, Times, Window
 
-CELLS_A_WINDOW = 720
+_CELLS_A_WINDOW = 720
+_CELLS_A_WINDOW_OF_A_MESH = 120  # its many pairs are in contact all the time
 _DELAY_GRAIN_S = 1e-6  # steps whose delays differ by less may merge
 _CACHED_STEPS = 200_000
 
@@ -93,7 +94,8 @@ class _Plan:
 
     def __init__(self, geometry: Geometry, channel: Channel, pairs: int, step_ns: int, horizon_s: float) -> None:
         self._geometry, self._channel, self._pairs, self._step_ns = geometry, channel, pairs, step_ns
-        self._window_ns = step_ns * CELLS_A_WINDOW
+        self._cells = _CELLS_A_WINDOW_OF_A_MESH if geometry.joins_neighbours and pairs > 100 else _CELLS_A_WINDOW
+        self._window_ns = step_ns * self._cells
         # A search for a route may scan the whole horizon, arc after arc. Sparse contacts must survive that.
         self._most_blocks = math.ceil(horizon_s * NS_PER_S / self._window_ns) + 2
         self._most_steps = max(_CACHED_STEPS, min(pairs * self._most_blocks * 8, 25 * _CACHED_STEPS))
@@ -123,7 +125,7 @@ class _Plan:
         earlier = (
             math.ceil(self._geometry.gap_s * NS_PER_S / self._step_ns) + 1 if self._geometry.gap_s and index else 0
         )
-        grid_ns = (index * CELLS_A_WINDOW + np.arange(-earlier, CELLS_A_WINDOW + 1)) * self._step_ns
+        grid_ns = (index * self._cells + np.arange(-earlier, self._cells + 1)) * self._step_ns
         cells = self._geometry.cells(grid_ns / NS_PER_S, self._channel.reach_m)
         opens_ns, closes_ns = (
             grid_ns[cells.cell] + np.rint(share * self._step_ns).astype(np.int64)

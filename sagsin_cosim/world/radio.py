@@ -51,13 +51,11 @@ _RADIOS = {
 }
 
 
-class _Payload(NamedTuple):
-    downlink_dbw_per_mhz: float
-    crosslink_dbw_per_mhz: float
-    g_over_t_db: float
-
-
-_PAYLOADS = {"geo": _Payload(40, 40, 28), "meo": _Payload(28, 35, 22), "leo": _Payload(4, 20, 13)}
+# A satellite's payload at two altitudes. Between them each figure is a straight line over the altitude's logarithm.
+_PAYLOAD_ALTITUDES_M = (600e3, 35_786e3)
+_DOWNLINK_DBW_PER_MHZ = (4, 40)
+_CROSSLINK_DBW_PER_MHZ = (20, 40)
+_PAYLOAD_G_OVER_T_DB = (13, 28)
 _TERMINAL_EIRP_DBW = 46.2
 _TERMINAL_G_OVER_T_DB = 15.9
 _SATELLITE_BANDWIDTH_HZ = 20e6
@@ -140,16 +138,19 @@ def wifi_channel(spec: RadioSpec, kinds: Iterable[str]) -> WifiChannel:
     )
 
 
-def satellite_budget(spec: SatelliteSpec, hop: str, kinds: Iterable[str]) -> Budget:
-    """The budget of an `uplink`, a `downlink` or a `crosslink` of the highest of these kinds."""
-    payload = next((payload for kind, payload in _PAYLOADS.items() if kind in kinds), _PAYLOADS["geo"])
+def satellite_budget(spec: SatelliteSpec, hop: str, altitude_m: float) -> Budget:
+    """The budget of an `uplink`, a `downlink` or a `crosslink`, with a payload made for this altitude."""
+
+    def payload(figures: tuple[float, float]) -> float:
+        return float(np.interp(math.log(altitude_m), np.log(_PAYLOAD_ALTITUDES_M), figures))
+
     given = _given(SatelliteCarrier, spec, getattr(spec, hop, None))
     bandwidth_hz = given.get("bandwidth", _SATELLITE_BANDWIDTH_HZ)
     over_band_db = 10 * math.log10(bandwidth_hz / 1e6)
     frequency_hz, eirp_dbw, g_over_t_db = {
-        "uplink": (30e9, _TERMINAL_EIRP_DBW, payload.g_over_t_db),
-        "downlink": (20e9, payload.downlink_dbw_per_mhz + over_band_db, _TERMINAL_G_OVER_T_DB),
-        "crosslink": (23e9, payload.crosslink_dbw_per_mhz + over_band_db, payload.g_over_t_db),
+        "uplink": (30e9, _TERMINAL_EIRP_DBW, payload(_PAYLOAD_G_OVER_T_DB)),
+        "downlink": (20e9, payload(_DOWNLINK_DBW_PER_MHZ) + over_band_db, _TERMINAL_G_OVER_T_DB),
+        "crosslink": (23e9, payload(_CROSSLINK_DBW_PER_MHZ) + over_band_db, payload(_PAYLOAD_G_OVER_T_DB)),
     }[hop]
     values = {"frequency": frequency_hz, "bandwidth": bandwidth_hz, "eirp_dbw": eirp_dbw, "g_over_t_db": g_over_t_db}
     values |= {"path_loss_exponent": 2.0, "losses_db": 2.0, "rate_model": "dvb_s2", **given}

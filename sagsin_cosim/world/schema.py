@@ -1,5 +1,6 @@
 """Every key of a scenario, with its range. A default of None depends on the node's kind or the link's type."""
 
+# ruff: noqa: RUF009 (`key` makes a dataclass field)
 import math
 import re
 from collections.abc import Mapping
@@ -109,6 +110,7 @@ class NodeSpec(Keys):
 
     elements: str | None = key(text)
     select: tuple[str, ...] | None = key(several(text))
+    exclude: tuple[str, ...] = key(several(text), ())
     max_age_days: float = key(number(0, 1e5), 30.0)
 
 

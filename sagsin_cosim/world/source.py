@@ -80,14 +80,21 @@ def _read_yaml(path: Path) -> Any:
 
 def _check_size(text: str) -> None:
     """Counts from the parser's events, so that a few nested aliases cannot fill the memory first."""
-    values = 0
+    values = 0.0
     sizes: dict[str | None, float] = {}
-    unclosed: list[tuple[str | None, int]] = []
+    unclosed: list[tuple[str | None, float]] = []
     for event in yaml.parse(text, _Loader):
-        values += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1  # type: ignore[assignment]
-        if isinstance(event, yaml.CollectionStartEvent):
+        if tag := getattr(event, "tag", None):
+            raise ValueError(f"line {event.start_mark.line + 1} has the tag {tag}, and a scenario takes none")
+        if isinstance(event, yaml.AliasEvent):
+            values += sizes.get(event.anchor, 1)
+        elif isinstance(event, yaml.ScalarEvent):
+            sizes[event.anchor] = 1 + len(event.value) // 20
+            values += sizes[event.anchor]
+        elif isinstance(event, yaml.CollectionStartEvent):
             unclosed.append((event.anchor, values))
             sizes[event.anchor] = math.inf  # an alias to a block from inside it never ends
+            values += 1
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, before = unclosed.pop()
             sizes[anchor] = values - before

@@ -49,7 +49,7 @@ def read_trace(spec: TraceSpec) -> Trace:
         edges_s, rate_bps = _from_file(spec, Path(spec.file))
     elif spec.rates and spec.step:
         spec.refuse(["column", "unit", "time_column"], "without file")
-        edges_s, rate_bps = np.arange(len(spec.rates) + 1) * spec.step, np.array(spec.rates)
+        edges_s, rate_bps = np.arange(len(spec.rates) + 1.0) * spec.step, np.array(spec.rates)
     else:
         raise spec.error("", "give a file, or rates and their step.")
     if edges_s[-1] > MAX_TIME_S or np.diff(edges_s).min() < 1e-6:
@@ -94,7 +94,7 @@ def _table(spec: TraceSpec, table: Table) -> tuple[Floats, Floats]:
         raise InputError(f"{table.path}: set `column` to the one with the rates: {', '.join(others or table.titles)}.")
     rate_bps = _rates_bps(spec, table, spec.column or others[0])
     if spec.step is not None:
-        return np.arange(len(table) + 1) * spec.step, rate_bps
+        return np.arange(len(table) + 1.0) * spec.step, rate_bps
     if spec.time_column is None and len(time_titles) != 1:
         raise InputError(f"{table.path}: set `time_column` to the one with the times, or `step` to the time a row.")
     times_s = _times_s(table, spec.time_column or time_titles[0])

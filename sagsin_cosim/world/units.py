@@ -4,7 +4,7 @@ import math
 import re
 
 _QUANTITY = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?)\s*([^\d\s.,+-][^\d]*)?", re.ASCII)
-_DATA_UNIT = re.compile(r"(?P<prefix>[kmgt]i?)?(?P<base>bits?|bytes?|b)(?P<per_second>ps|/s|/sec)?", re.IGNORECASE)
+_DATA_UNIT = re.compile(r"(?P<prefix>[kmgt]i?)?(?P<base>bits?|bytes?|b)(?P<per_second>ps|/s|/sec)?", re.I | re.A)
 _PREFIXES = {
     "": 1.0,
     "k": 1e3,

@@ -1,0 +1,67 @@
+"""The nodes whose orbits come from element files."""
+
+import functools
+from collections.abc import Mapping
+from datetime import datetime
+from pathlib import Path
+
+from sagsin_cosim.errors import InputError
+from sagsin_cosim.world.elements import Satellite, is_pattern, read_elements, select
+from sagsin_cosim.world.keys import given_or
+from sagsin_cosim.world.kinds import KINDS
+from sagsin_cosim.world.motion import Motion
+from sagsin_cosim.world.orbits import DAY_S, Sgp4
+from sagsin_cosim.world.placement import FILE_KEYS, POSITION_KEYS
+from sagsin_cosim.world.schema import NodeSpec
+
+
+class Published:
+    def __init__(self, specs: Mapping[str, NodeSpec]) -> None:
+        self._specs, self._read = specs, functools.cache(read_elements)
+        self.satellites = {name: self._chosen(spec) for name, spec in specs.items() if spec.elements}
+
+    @property
+    def newest_day(self) -> datetime | None:
+        newest = max((satellite.epoch for group in self.satellites.values() for satellite in group), default=None)
+        return newest and newest.replace(hour=0, minute=0, second=0, microsecond=0)
+
+    def is_group(self, name: str) -> bool:
+        wanted = self._specs[name].select
+        return len(self.satellites[name]) > 1 or (wanted is not None and any(map(is_pattern, wanted)))
+
+    def motions(self, name: str, epoch: datetime, horizon_s: float) -> list[Motion]:
+        spec, satellites = self._specs[name], self.satellites[name]
+        for satellite in satellites:
+            if (age_days := abs((epoch - satellite.epoch).total_seconds()) / DAY_S) > spec.max_age_days:
+                raise spec.error(
+                    "elements",
+                    f"the elements of {satellite} are of {satellite.epoch:%Y-%m-%d}, {age_days:.0f} days from the "
+                    f"scenario's epoch, {epoch:%Y-%m-%d}. Move the epoch, or raise max_age_days for a rougher orbit.",
+                )
+        orbits = {satellite: Sgp4(str(satellite), satellite.record, epoch) for satellite in satellites}
+        if decayed := [each for each, orbit in orbits.items() if orbit.decayed_by_s(horizon_s) <= horizon_s]:
+            numbers = ", ".join(str(satellite.number or satellite.name) for satellite in decayed)
+            raise spec.error(
+                "elements",
+                f"{decayed[0]} has decayed by the scenario's epoch, or does in its first {horizon_s / DAY_S:g} days. "
+                f"Move the epoch, or set exclude: [{numbers}].",
+            )
+        return list(orbits.values())
+
+    def _chosen(self, spec: NodeSpec) -> list[Satellite]:
+        if KINDS[spec.kind].realm != "space":
+            raise spec.error("elements", f"a {spec.kind} is not in orbit. Use the kind leo, meo or geo.")
+        spec.refuse(sorted(POSITION_KEYS - set(FILE_KEYS)), "beside elements")
+        path, key = Path(str(spec.elements)), "elements"
+        try:
+            listed = self._read(path)
+            key = "select"
+            satellites = listed if spec.select is None else select(listed, spec.select, path)
+            key = "exclude"
+            excluded = set(select(listed, spec.exclude, path))
+        except InputError as error:
+            raise spec.error(key, str(error)) from error
+        satellites = [satellite for satellite in satellites if satellite not in excluded]
+        if given_or(spec.count, 1) > len(satellites):
+            raise spec.error("", f"only {len(satellites)} satellites are selected from {path}.")
+        return satellites[: spec.count]
