@@ -1,2 +1,3 @@
 _target_: sagsin_cosim.federation.codecs.TopK
 fraction: 0.02
+half: false

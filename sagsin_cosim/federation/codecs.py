@@ -151,13 +151,18 @@ class Qsgd:
 @dataclass(frozen=True)
 class TopK:
     """The positions of the largest entries in Elias–Fano form, about 2 + log2(1 ÷ fraction) bits each; then the
-    entries, as float32."""
+    entries."""
 
     fraction: float = 0.02
+    half: bool = False  # the entries as float16
     error_feedback: bool = True
 
     def __post_init__(self) -> None:
         above_zero("fraction", self.fraction, 1)
+
+    @property
+    def _entries(self) -> Float32:
+        return Float16() if self.half else Float32()
 
     def _layout(self, length: int) -> tuple[int, int, int]:
         """Entries kept; bits of a position stored plainly; bits that hold the rest of all positions in unary."""
@@ -166,7 +171,7 @@ class TopK:
         return kept, low_bits, kept + (length >> low_bits)
 
     def size_bytes(self, length: int) -> int:
-        return self.reliable_bytes(length) + 4 * self._layout(length)[0]
+        return self.reliable_bytes(length) + self._entries.size_bytes(self._layout(length)[0])
 
     def reliable_bytes(self, length: int) -> int:
         kept, low_bits, unary_bits = self._layout(length)
@@ -182,7 +187,7 @@ class TopK:
         unary = np.zeros(unary_bits, bool)
         unary[(positions >> low_bits) + np.arange(kept)] = True
         low = pack((positions % 2**low_bits).astype(np.uint8), low_bits)
-        return low + np.packbits(unary).tobytes() + vector[positions].astype("<f4").tobytes()
+        return low + np.packbits(unary).tobytes() + self._entries.encode(vector[positions], rng)
 
     def _positions(self, data: bytes, length: int) -> NDArray[np.intp]:
         kept, low_bits, _ = self._layout(length)
@@ -193,11 +198,11 @@ class TopK:
         )
 
     def decode(self, data: bytes, length: int) -> Vector:
-        vector = np.zeros(length, np.float32)
-        vector[self._positions(data, length)] = np.frombuffer(data[self.reliable_bytes(length) :], "<f4")
+        positions, vector = self._positions(data, length), np.zeros(length, np.float32)
+        vector[positions] = self._entries.decode(data[self.reliable_bytes(length) :], len(positions))
         return vector
 
     def lost_values(self, data: bytes, length: int, lost: Ranges) -> Mask:
         positions, mask = self._positions(data, length), np.zeros(length, bool)
-        mask[positions] = touched(lost, self.reliable_bytes(length), len(positions), 32)
+        mask[positions] = touched(lost, self.reliable_bytes(length), len(positions), 8 * self._entries.size_bytes(1))
         return mask

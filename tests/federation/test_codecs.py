@@ -15,7 +15,7 @@ vectors = arrays(np.float32, st.integers(1, 700), elements=st.floats(-1e4, 1e4, 
 codecs = st.one_of(
     st.sampled_from([Float32(), Float16()]),
     st.builds(Qsgd, st.integers(2, 8), st.integers(1, 600)),
-    st.builds(TopK, st.floats(0.001, 1)),
+    st.builds(TopK, st.floats(0.001, 1), st.booleans()),
 )
 
 
@@ -52,6 +52,7 @@ def test_topk_agrees_with_sorting(vector, fraction):
     expected = np.zeros_like(vector)
     expected[kept] = vector[kept]
     assert np.array_equal(round_trip(TopK(fraction), vector), expected)
+    assert np.array_equal(round_trip(TopK(fraction, half=True), vector), expected.astype(np.float16))
 
 
 def test_qsgd_rounds_to_a_neighbouring_level_without_bias():

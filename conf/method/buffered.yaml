@@ -1,0 +1,6 @@
+# @package _global_
+# An update at every third arrival.
+defaults:
+  - override /federation: buffered
+
+federation: {size: 3}

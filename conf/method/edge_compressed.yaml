@@ -1,0 +1,5 @@
+# @package _global_
+# Both edge and compressed.
+defaults:
+  - edge
+  - compressed

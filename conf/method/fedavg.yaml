@@ -1,0 +1,2 @@
+# @package _global_
+# Synchronous, flat and uncompressed: the defaults.
