@@ -12,6 +12,7 @@ import numpy as np
 from sagsin_cosim.network.records import LinkUse, Outcome, Send, Usage
 from sagsin_cosim.results import layout
 from sagsin_cosim.results.folder import RunFolder
+from sagsin_cosim.results.kinds import ORBITING
 from sagsin_cosim.results.records import (
     ClientRecord,
     ContactRecord,
@@ -27,9 +28,10 @@ from sagsin_cosim.world.timeline import contact_at, contacts
 
 # These bound what a long run or a large constellation spends on its report.
 _MOST_PAIR_HOURS = 5000  # of contact plan
-_MOST_TRACKS_OF_A_KIND = 24
-_LONGEST_TRACK_S = 3 * 3600
-_TRACK_POINTS = 150
+_MOST_TRACKS_OF_A_GROUP = 12
+_ORBIT_TRACK_S = 6000
+_OTHER_TRACK_S = 1200
+_TRACK_POINTS = 120
 
 
 def transfer_record(send: Send, outcome: Outcome, round_number: int = 0, direction: Direction = "") -> TransferRecord:
@@ -135,10 +137,12 @@ def _union(spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
 
 
 def _track_records(nodes: list[Node], end_s: float) -> Iterator[TrackRecord]:
-    times_s = np.linspace(0, min(end_s, _LONGEST_TRACK_S), _TRACK_POINTS).round(3)
-    moving = sorted((node for node in nodes if node.moves), key=lambda node: node.kind)
-    for _, group in itertools.groupby(moving, key=lambda node: node.kind):
-        members = list(group)
-        for node in members[:: -(-len(members) // _MOST_TRACKS_OF_A_KIND)]:
+    def group_of(node: Node) -> tuple[str, bool]:
+        return node.kind, node.trains
+
+    for (kind, _), group in itertools.groupby(sorted((node for node in nodes if node.moves), key=group_of), group_of):
+        members, longest_s = list(group), _ORBIT_TRACK_S if kind in ORBITING else _OTHER_TRACK_S
+        times_s = np.linspace(0, min(end_s, longest_s), _TRACK_POINTS).round(3)
+        for node in members[:: -(-len(members) // _MOST_TRACKS_OF_A_GROUP)]:
             points = np.column_stack([times_s, *ground_track(node, times_s)[:2]]).round(6).tolist()
             yield from (TrackRecord(node=node.name, time_s=t, lat_deg=lat, lon_deg=lon) for t, lat, lon in points)

@@ -4,7 +4,9 @@ import csv
 import dataclasses
 import io
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from operator import attrgetter
 from typing import Any
 
 # A spreadsheet shows a cell that starts with an apostrophe as text. Guarding the guard keeps it reversible.
@@ -19,6 +21,7 @@ def unguard_text(cell: str) -> str:
     return cell.removeprefix("'")
 
 
+@lru_cache(256)  # most are 0, or the start of the round
 def _seconds(time_ns: int | None) -> str:
     return "" if time_ns is None else f"{time_ns // 10**9}.{time_ns % 10**9:09d}"
 
@@ -46,13 +49,16 @@ def text_columns(record_type: type) -> list[str]:
     return [f.name for f in _fields(record_type) if f.type not in (int, float, bool, int | None)]
 
 
-def record_cells(record_type: type, records: Iterable[Any]) -> Iterable[list[object]]:
-    texts = text_columns(record_type)
-    writers: list[tuple[str, Callable[[Any], object]]] = [
-        (f.name, _seconds if f.name.endswith("_ns") else guard_text if f.name in texts else cell)
-        for f in _fields(record_type)
-    ]
-    return ([write(getattr(record, name)) for name, write in writers] for record in records)
+def record_cells(record_type: type, records: Iterable[Any]) -> Iterator[tuple[object, ...]]:
+    texts, rows, columns = text_columns(record_type), list(records), []
+    for field in _fields(record_type):  # a column at a time, which spares the whole numbers a call each
+        values: Iterable[Any] = map(attrgetter(field.name), rows)
+        if field.name.endswith("_ns"):
+            values = map(_seconds, values)
+        elif field.type is float or field.name in texts:
+            values = map(_number if field.type is float else guard_text, values)
+        columns.append(values)
+    return zip(*columns, strict=True)
 
 
 def csv_bytes(rows: Iterable[Iterable[object]]) -> bytes:

@@ -68,7 +68,7 @@ def _draw(figure: Figure) -> matplotlib.figure.Figure:
         axes.set_aspect("equal", "box" if figure.x.limits else "datalim")
     listed = {series.name: handle for handle, series in handles if series.listed}
     if figure.legend and listed:
-        columns = max(1, (110 if figure.wide else 66) // (max(map(len, listed)) + 7))
+        columns = max(1, (135 if figure.wide else 80) // (max(map(len, listed)) + 7))
         axes.legend(listed.values(), listed, loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, fontsize=8)
     return canvas
 

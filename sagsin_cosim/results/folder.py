@@ -129,7 +129,9 @@ class RunFolder:
         self.write_table(layout.CLIENTS, ClientRecord, clients)
 
     def write_table(self, name: str, record_type: type, records: Iterable[Any]) -> None:
-        replace_bytes(self.path / name, csv_bytes([column_names(record_type), *record_cells(record_type, records)]))
+        replace_bytes(
+            self.path / name, csv_bytes([column_names(record_type)]) + csv_bytes(record_cells(record_type, records))
+        )
 
     def finish(self, summary: Summary) -> None:
         """Write report.html and then summary.json, which marks the run as finished. Close the network first."""
@@ -140,7 +142,11 @@ class RunFolder:
         if self._size(layout.ROUNDS) == 0:
             self._append(layout.ROUNDS, csv_bytes([column_names(RoundRecord)]))
         text = _json_bytes({"format": layout.FORMAT, **dataclasses.asdict(summary), "versions": _versions()})
-        write_html(run_page(RunData(self.path, summary=json.loads(text))), self.path / layout.REPORT)
+        try:
+            write_html(run_page(RunData(self.path, summary=json.loads(text))), self.path / layout.REPORT)
+        except (ValueError, LookupError, TypeError):  # data that the report cannot draw must not cost the run
+            replace_bytes(self.path / layout.SUMMARY, text)
+            raise
         replace_bytes(self.path / layout.SUMMARY, text)
 
     @contextmanager

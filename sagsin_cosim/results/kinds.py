@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+ORBITING = ("geo", "meo", "leo")
+
 _COLORS = {
     "server": "#1b2733",
     "geo": "#3f1f7a",

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from sagsin_cosim.results.kinds import in_kind_order, kind_color
+from sagsin_cosim.results.kinds import ORBITING, in_kind_order, kind_color
 from sagsin_cosim.results.page import Axis, Figure, Series
 
 Floats = NDArray[np.float64]
@@ -18,7 +18,6 @@ Projection = Callable[[Floats, Floats], tuple[Floats, Floats]]  # longitude and 
 _KM_PER_DEG = 111.2
 _NEARBY_KM = 300
 _SMALLEST_ISLAND_KM2 = 8000
-_ORBITING = ("geo", "meo", "leo")
 _MOST_NODES_OF_A_KIND = 2000
 
 
@@ -33,16 +32,18 @@ def map_figures(nodes: pd.DataFrame, tracks: pd.DataFrame) -> list[Figure]:
         return east_deg * _KM_PER_DEG * np.cos(np.radians(lat_deg)), (lat_deg - centre.lat_deg) * _KM_PER_DEG
 
     distance_km = np.hypot(*local_km(nodes.lon_deg.to_numpy(), nodes.lat_deg.to_numpy()))
-    nearby = (distance_km < _NEARBY_KM) & ~nodes.kind.isin(_ORBITING)
+    nearby = (distance_km < _NEARBY_KM) & ~nodes.kind.isin(ORBITING)
     figures = []
     if not nearby.all():
         series = [Series("land", "area", *_land_deg(), "#e3e8ec", listed=False, backdrop=True)]
         series += _node_series(nodes, tracks, lambda lon_deg, lat_deg: (lon_deg, lat_deg))
         x, y = Axis("Longitude", "°", limits=(-180, 180)), Axis("Latitude", "°", limits=(-90, 90))
         caption = "Each node at the start, and the first part of its track. Coasts: GSHHG, by Wessel and Smith."
-        figures.append(Figure("map", "Ground tracks", x, y, series, caption, equal_axes=True))
+        figures.append(Figure("map", "Ground tracks", x, y, series, caption, wide=True, equal_axes=True))
     if distance_km[nearby].max(initial=0) > 0.001:
-        series = _node_series(nodes[nearby], tracks, local_km, _NEARBY_KM)
+        # A few far nodes would squeeze all the others into one dot.
+        reach_km = 3 * np.quantile(distance_km[nearby & (distance_km > 0.001)], 0.8)
+        series = _node_series(nodes[nearby & (distance_km <= reach_km)], tracks, local_km, reach_km)
         x, y = Axis("East", "km", base_unit="km"), Axis("North", "km", base_unit="km")
         figures.append(Figure("map_nearby", "Around the server", x, y, series, equal_axes=True))
     return figures
@@ -55,7 +56,7 @@ def _node_series(nodes: pd.DataFrame, tracks: pd.DataFrame, project: Projection,
         if not (track := tracks[tracks.node.isin(members.name)]).empty:
             names, lon_deg = track.node.to_numpy(), track.lon_deg.to_numpy()
             x, y = project(lon_deg, track.lat_deg.to_numpy())
-            x = np.where(np.hypot(x, y) > reach, np.nan, x)
+            x, y = np.where(np.hypot(x, y) > reach, np.nan, [x, y])
             breaks = np.flatnonzero((names[1:] != names[:-1]) | (np.abs(np.diff(lon_deg)) > 180)) + 1
             x, y = np.insert(x, breaks, np.nan), np.insert(y, breaks, np.nan)
             lines.append(Series(kind, "line", x, y, color, weight=0.4, listed=False))

@@ -28,7 +28,7 @@ from sagsin_cosim.results.reader import RunData
 from sagsin_cosim.results.timeline import timeline_figures
 
 MOST_TRANSFERS = 100_000  # so that the report's time and memory do not grow with the run
-_MOST_LINK_BARS = 20
+_MOST_LINK_BARS = 12
 _MOST_TRACE_POINTS = 2000  # of each source
 _ENERGY_PARTS = {"transmit": PALETTE[0], "receive": PALETTE[5], "compute": PALETTE[2], "idle": "#aab4be"}
 
@@ -118,7 +118,9 @@ def _links(run: RunData) -> list[Item]:
     busiest = links.head(_MOST_LINK_BARS)
     bars = stacked("row", np.arange(len(busiest)), {"busy": (busiest.busy_share, PALETTE[0])})
     x, y = percent_axis("Share of the run spent sending"), Axis("Link", categories=busiest.name.tolist())
-    caption = "The mean over the link's channels: each direction of each pair, unless they take turns."
+    caption = (
+        "The busiest links, each as the mean over its channels: each direction of each pair, unless they take turns."
+    )
     shown: dict[str, Any] = {
         "Link": links.name.tolist(),
         "Type": links.type.tolist(),

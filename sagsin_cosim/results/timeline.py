@@ -12,7 +12,7 @@ from sagsin_cosim.results.quantities import SECONDS, duration
 
 MOST_TRANSFERS = 6000
 MOST_CONTACTS = 10000
-_READABLE_ROWS = 32
+_READABLE_ROWS = 24
 
 _COLORS = {
     "in contact": "#e6ebf0",
@@ -56,7 +56,7 @@ def timeline_figures(transfers: pd.DataFrame, nodes: pd.DataFrame, contacts: pd.
     ranked = nodes.assign(busy_s=nodes.name.map(busy_s)).dropna(subset="busy_s").sort_values("busy_s", kind="stable")
     if len(ranked) <= _READABLE_ROWS:
         return [whole]
-    slowest = ranked.groupby("kind").tail(max(1, _READABLE_ROWS // 2 // ranked.kind.nunique())).name
+    slowest = ranked.groupby("kind").tail(max(1, _READABLE_ROWS // ranked.kind.nunique())).name
     of_slowest = transfers[transfers.owner.isin(slowest)]
     return [_timeline("timeline_slowest", "Timeline of each kind's slowest", of_slowest, nodes, contacts), whole]
 
@@ -107,7 +107,7 @@ def _timeline(name: str, title: str, transfers: pd.DataFrame, nodes: pd.DataFram
         series.append(marks)
     time = scaled_axis("Simulated time", [until_s], SECONDS)
     time.limits = (0, 1.01 * until_s) if until_s else None
-    caption = "Drag to zoom. A node is in contact while any of its own links is up. A wait at a relay is drawn at the "
+    caption = "A node is in contact while any of its own links is up. A wait at a relay is drawn at the "
     caption += "start of a download, or at the end of an upload."
     caption += f" These are the first {len(shown):,} transfers, up to {duration(until_s)}." * cut
     return Figure(name, title, time, Axis("Node", categories=names), series, caption, wide=True)

@@ -97,7 +97,8 @@ async function draw(element) {
     legend: { orientation: "h", x: 0, y: 1.01, yanchor: "bottom", traceorder: "normal", maxheight: 0.4 },
     hoverlabel: { bgcolor: "#fff", bordercolor: "#aab4be", font: { color: "#1b2733" } },
   };
-  const config = { responsive: true, displaylogo: false, modeBarButtons: [["zoom2d", "pan2d", "resetScale2d"]] };
+  if (figure.equalAxes) layout.legend = { traceorder: "reversed", tracegroupgap: 0, y: 0.5, yanchor: "middle" };
+  const config = { responsive: true, displayModeBar: false, showTips: false };
   await Plotly.newPlot(element, figure.series.flatMap((series) => traces(figure, series)), layout, config);
   const names = figure.y.categories;
   element.on("plotly_relayout", (change) => {
