@@ -7,6 +7,7 @@ as long. A user's code may still do that afterwards, and shares this simulator.
 import ctypes
 import functools
 import importlib.metadata
+import os
 import signal
 from pathlib import Path
 from typing import Any
@@ -35,15 +36,15 @@ def load_library(path: Path) -> None:
         raise SimulatorError(f"Cannot load {path}: {error}") from error
 
 
-def load_modules(*names: str) -> None:
-    for name in names:
-        load_library(installation().library(name))
+def load_module(name: str) -> None:
+    load_library(installation().library(name))
 
 
 def load_all_modules() -> None:
     for library in installation().libraries:
         if "visualizer" not in library.name:  # it embeds a Python of its own
-            load_library(library)
+            # Lazily, which ctypes.CDLL does not offer: the wheel's config-store refers to GTK without linking it.
+            ctypes.CDLL(None).dlopen(os.fsencode(library), os.RTLD_LAZY | os.RTLD_GLOBAL)
 
 
 @functools.cache

@@ -46,7 +46,7 @@ class Simulation:
             self._user_code.load_native(Path(path))
         defaults: dict[str, str] = {}
         if any(link.mac == "wifi" for link in links):
-            bindings.load_modules("wifi")
+            bindings.load_module("wifi")
             defaults |= wifi.DEFAULTS
         if "tcp" in (hello.transport.name, *(link.transport for link in links)) or any(link.traffic for link in links):
             defaults |= tcp_defaults(hello.transport, hello.attributes)

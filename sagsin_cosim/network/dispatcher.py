@@ -10,7 +10,7 @@ from sagsin_cosim.network.energy import EnergyLedger
 from sagsin_cosim.network.records import Outcome, Progress, Send, Status, Usage
 from sagsin_cosim.network.timers import Timers
 from sagsin_cosim.network.transfer import Shipment, Transfer
-from sagsin_cosim.world.model import FOREVER_NS, Node, World
+from sagsin_cosim.world.model import FOREVER_NS, Arc, Node, World
 from sagsin_cosim.world.routing import Leg, Route, Router
 from sagsin_cosim.world.timeline import contact_at, path_delay_ns
 
@@ -93,15 +93,17 @@ class Dispatcher:
             for transfer in unrouted:
                 if self._is_open(transfer):
                     self._route(transfer, shared)
-        groups: dict[Hashable, list[Load]] = defaultdict(list)
+        groups: dict[Hashable, dict[Arc, Load]] = defaultdict(dict)
         for shipment in self._opening:
             if shipment.load.id in self._shipments:
                 shipment.carried = True
                 self._energy.communicating(_nodes_of(shipment.load.leg), +1)
-                groups[self._multicast_group(shipment)].append(shipment.load)
+                group, arc = groups[self._multicast_group(shipment)], shipment.load.leg.arcs[0]
+                # A receiver that waited for two copies gets the second on its own.
+                (groups[shipment] if arc in group else group)[arc] = shipment.load
         self._opening = []
         for loads in groups.values():
-            self._carrier.start(loads)
+            self._carrier.start(list(loads.values()))
 
     def _is_open(self, transfer: Transfer) -> bool:
         return self._transfers.get(transfer.send.id) is transfer

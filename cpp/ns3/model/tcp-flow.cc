@@ -212,7 +212,7 @@ void TcpFlow::Connect()
 
     m_listener = MakeSocket(RECEIVER);
     m_listener->Bind(InetSocketAddress(Ipv4Address::GetAny(), DISCARD_PORT));
-    m_listener->SetAcceptCallback(MakeCallback(&TcpFlow::IsCurrent, this),
+    m_listener->SetAcceptCallback(MakeNullCallback<bool, Ptr<Socket>, const Address&>(),
                                   MakeCallback(&TcpFlow::Accept, this));
     m_listener->Listen();
 
@@ -295,11 +295,6 @@ void TcpFlow::NoteFailure(Ptr<Socket> socket)
     });
 }
 
-bool TcpFlow::IsCurrent(Ptr<Socket>, const Address& from)
-{
-    return InetSocketAddress::ConvertFrom(from).GetPort() == m_port;
-}
-
 void TcpFlow::Accept(Ptr<Socket> socket, const Address&)
 {
     socket->SetRecvCallback(MakeCallback(&TcpFlow::Read, this));
@@ -367,7 +362,13 @@ void TcpFlow::Forward(Arc& arc, const Frame& frame)
     {
         Ipv4Header header;
         frame.packet->RemoveHeader(header);
-        host.tcp->Receive(frame.packet, header, host.interface);
+        // A closed connection's segment would put ns-3's listening socket into a state that crashes it.
+        std::array<uint8_t, 4> ports{};
+        frame.packet->CopyData(ports.data(), ports.size());
+        if (m_sender && m_port == (fromSender ? ports[0] << 8 | ports[1] : ports[2] << 8 | ports[3]))
+        {
+            host.tcp->Receive(frame.packet, header, host.interface);
+        }
         return;
     }
     // A site that is no longer on the path has no route, and drops the packet.

@@ -79,7 +79,6 @@ class TcpFlow
     void ChargeRecovery();
 
     void SendDown(End end, Ptr<Packet> packet, Ipv4Address src, Ipv4Address dst, uint8_t protocol);
-    bool IsCurrent(Ptr<Socket>, const Address& from);
     void Accept(Ptr<Socket> socket, const Address&);
     void Write(Ptr<Socket> socket, uint32_t);
     void Read(Ptr<Socket> socket);

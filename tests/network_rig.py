@@ -1,0 +1,65 @@
+"""Small worlds, and transfers through them on either back end."""
+
+import tempfile
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from sagsin_cosim.network.analytic import AnalyticBackend
+from sagsin_cosim.network.bridge import Ns3Backend
+from sagsin_cosim.network.protocol import Transport
+from sagsin_cosim.network.records import Send
+from sagsin_cosim.world.build import build_world
+
+S = 10**9
+BACKENDS = {"ns3": Ns3Backend(), "analytic": AnalyticBackend()}
+
+
+def spokes(nodes=None, **links):
+    """A world in which each link, unless it names its ends, joins a node of the link's name to the server.
+
+    A bare rate is in bit/s, and a bare delay in seconds.
+    """
+    scenario = {"nodes": {"server": {"kind": "server"}, **(nodes or {})}, "links": {}}
+    for name, link in links.items():
+        scenario["links"][name] = link = {"type": "wired", "ends": [name, "server"], **link}
+        for key, unit in ("rate", "bps"), ("delay", "s"):
+            if isinstance(link.get(key), int | float):
+                link[key] = f"{link[key]}{unit}"
+        for end in (end for end in link["ends"] if end.rpartition("-")[0] not in (nodes or {})):
+            scenario["nodes"].setdefault(end, {"kind": "deep_water" if link["type"] == "acoustic" else "ground"})
+    return scenario
+
+
+@contextmanager
+def running(scenario, backend="ns3", transport="ltp", out_dir=None, seed=0):
+    backend = BACKENDS[backend] if isinstance(backend, str) else backend
+    transport = Transport(transport) if isinstance(transport, str) else transport
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        closing(backend.start(build_world(scenario, seed), transport, Path(out_dir or scratch))) as network,
+    ):
+        yield network
+
+
+def carry(network, *sends):
+    """The outcomes of (src, dst, bytes) or (src, dst, bytes, more keys), in their order."""
+    for number, (src, dst, size_bytes, *more) in enumerate(sends):
+        network.send(Send(number, src, dst, size_bytes, **dict(*more)))
+    outcomes = sorted(network.advance(count=len(sends)).outcomes, key=lambda outcome: outcome.id)
+    assert len(outcomes) == len(sends)
+    for outcome in outcomes:
+        assert_times_add_up(outcome)
+    return outcomes
+
+
+def assert_times_add_up(outcome):
+    parts = [
+        getattr(outcome, f"{name}_ns") for name in ("wait_contact", "transmit", "propagation", "recovery", "queue")
+    ]
+    assert min(parts) >= 0
+    assert sum(parts) == outcome.end_ns - outcome.start_ns
+
+
+def took_s(outcome):
+    assert outcome.status == "delivered", outcome
+    return (outcome.end_ns - outcome.start_ns) / S
