@@ -71,11 +71,15 @@ def prepare(group: str, node: Any, *, nested: bool = True) -> functools.partial[
         raise InputError(f"{group}: expected a choice such as {group}=NAME, or keys with a _target_; got {node!r}.")
     target = locate(f"{group}._target_", node["_target_"])
     values = {key: value for key, value in node.items() if key != "_target_"}
-    if not node["_target_"].startswith("sagsin_cosim.") and not _takes_any_key(target):
+    if not is_built_in(node) and not _takes_any_key(target):
         # Replacing only `_target_` leaves the keys of the built-in choice behind, at their defaults.
         taken = inspect.signature(target).parameters
         values = {key: value for key, value in values.items() if key in taken or not _is_default(group, key, value)}
     return functools.partial(target, **_arguments(group, target, values, nested))
+
+
+def is_built_in(node: Mapping[str, Any]) -> bool:
+    return str(node.get("_target_", "sagsin_cosim.")).startswith("sagsin_cosim.")
 
 
 def fill(group: str, target: Callable[..., Any], values: Any) -> Any:

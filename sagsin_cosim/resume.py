@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from sagsin_cosim.config import is_built_in
 from sagsin_cosim.errors import InputError
 
 _STOP_RULES = ("rounds", "max_time_s", "target_accuracy")
@@ -20,8 +21,10 @@ def with_absolute_paths(values: dict[str, Any]) -> dict[str, Any]:
 
     values = copy.deepcopy(values)
     for group, key in _PATH_KEYS:
-        if isinstance(values.get(group), dict) and key in values[group]:
-            values[group][key] = absolute(values[group][key])
+        node = values.get(group)
+        # A user's own class may mean something else by the same key.
+        if isinstance(node, dict) and key in node and is_built_in(node):
+            node[key] = absolute(node[key])
     return values
 
 

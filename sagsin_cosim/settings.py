@@ -98,7 +98,7 @@ def _selection(node: Any) -> tuple[Policy, Quota]:
         return _build("selection", node, Policy)
     shared = {field.name for field in dataclasses.fields(Quota)}
     taken = inspect.signature(config.locate("selection._target_", node["_target_"])).parameters
-    if node["_target_"].startswith("sagsin_cosim."):
+    if config.is_built_in(node):
         config.refuse_unknown("selection", node, ["_target_", *sorted(shared), *taken])
     policy = _build(
         "selection", {key: value for key, value in node.items() if key in taken or key not in shared}, Policy

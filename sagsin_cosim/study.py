@@ -93,9 +93,7 @@ class Study:
         with _one_torch_thread(), scheduling(settings.mode, self._fleet, settings.top.rounds) as schedule:
             if resumes:
                 self._catch_up(schedule)
-            schedule.run_ahead()
-            load_report_code()  # while there is nothing to train yet
-            stop_reason = self._train(schedule, on_round)
+            stop_reason = "target_accuracy" if self._reached_target else self._train(schedule, on_round)
             if tally := schedule.finish():
                 folder.append_transfers(log.count(tally))
         if not log.learned.rounds:
@@ -110,6 +108,8 @@ class Study:
     def _train(self, schedule: Schedule, on_round: Callable[[RoundRecord], None]) -> str:
         """Returns why it stopped."""
         log, top = self._log, self._settings.top
+        schedule.run_ahead()
+        load_report_code()  # while there is nothing to train yet
         while step := schedule.next_step():
             # A step played ahead cannot be taken back. That matters only if this one turns out to be the last
             # while it leaves transfers open, or while the simulator writes files.
@@ -122,19 +122,18 @@ class Study:
             self._folder.append_transfers(log.count(step.tally))
             record = log.round(step, applied, score, self._wall_s)
             self._folder.append_round(record)
-            stop_reason = "" if ahead and must_end_in_step else self._reason_to_stop()
-            if not stop_reason:  # a resume then always has a step to take, and ends as an unbroken run does
+            ends_diverged = log.learned.diverged and not (ahead and must_end_in_step)
+            if not ends_diverged:  # a resume takes this step again, and ends on it too
                 self._checkpoint_if_due()
             on_round(record)
-            if stop_reason:
-                return stop_reason
+            if ends_diverged or self._reached_target:
+                return "diverged" if ends_diverged else "target_accuracy"
         return "diverged" if log.learned.diverged else schedule.stop_reason
 
-    def _reason_to_stop(self) -> str:
-        learned, target = self._log.learned, self._settings.top.target_accuracy
-        if learned.diverged:
-            return "diverged"
-        return "target_accuracy" if target is not None and learned.accuracy >= target else ""
+    @property
+    def _reached_target(self) -> bool:
+        target = self._settings.top.target_accuracy
+        return target is not None and self._log.learned.accuracy >= target
 
     def _checkpoint_if_due(self) -> None:
         # Secure noise cannot be drawn again, so a round whose results were shown is never repeated.

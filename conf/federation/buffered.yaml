@@ -1,5 +1,6 @@
 _target_: sagsin_cosim.federation.buffered.Buffered
 size: 10
+step: null
 deadline_s: null
 loss_tolerant: false
 preloaded: false

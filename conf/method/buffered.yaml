@@ -3,4 +3,4 @@
 defaults:
   - override /federation: buffered
 
-federation: {size: 3}
+federation: {size: 3, step: 1}

@@ -6,23 +6,29 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from sagsin_cosim.federation.checks import at_least
+from sagsin_cosim.federation.checks import above_zero, at_least
 from sagsin_cosim.federation.exchange import to_ns
 from sagsin_cosim.federation.fleet import Fleet
 from sagsin_cosim.federation.mode import Mode
 from sagsin_cosim.federation.steps import Arrivals, Stop, Upload
 
+# With more buffers' worth of jobs under way than this, full steps from the same stale model add up and diverge.
+_STABLE_BUFFERS = 3
+
 
 @dataclass(frozen=True, kw_only=True)
 class Buffered(Mode):
     size: int = 10
+    step: float | None = None  # scales each change to the model
 
     def __post_init__(self) -> None:
         super().__post_init__()
         at_least("size", self.size, 1)
+        above_zero("step", self.step)
 
     def play(self, fleet: Fleet) -> Iterator[Arrivals]:
         exchange = fleet.exchange
+        step = self.step or min(1, _STABLE_BUFFERS * self.size / fleet.quota.count(len(fleet.clients)))
         buffer: list[Upload] = []
         waiting: list[tuple[int, int]] = []  # a heap of (start, client): each takes the version of its start
         jobs: Counter[int] = Counter()  # under way, by version
@@ -49,4 +55,5 @@ class Buffered(Mode):
                 exchange.wait(min(deadline_ns, waiting[0][0]) if waiting else deadline_ns)
             taken = buffer[: self.size]
             del buffer[: self.size]
-            yield Arrivals(taken, versions_in_use=frozenset(jobs).union(upload.version for upload in buffer))
+            in_use = frozenset(jobs).union(upload.version for upload in buffer)
+            yield Arrivals(taken, versions_in_use=in_use, step=step)

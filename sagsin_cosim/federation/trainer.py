@@ -55,7 +55,7 @@ class Trainer:
         contributions = itertools.chain(
             self._from_clients(arrivals.uploads, version), self._from_edges(arrivals.edges, version)
         )
-        self.model = self._aggregate(self.model, contributions, server)
+        self.model = self._aggregate(self.model, contributions, server, arrivals.step)
         published = self._publish(self.model, self._versions[version], server, step.round)
         self._versions = {each: self._versions[each] for each in sorted(arrivals.versions_in_use)}
         self._versions[step.round] = published
@@ -119,7 +119,7 @@ class Trainer:
         lost = torch.from_numpy(cast(LossTolerant, codec).lost_values(data, len(change), upload.lost)).to(change.device)
         return Contribution(upload.sender, change.masked_fill(lost, 0), samples, staleness, ~lost)
 
-    def _aggregate(self, model: Tensor, contributions: Iterator[Contribution], node: str) -> Tensor:
+    def _aggregate(self, model: Tensor, contributions: Iterator[Contribution], node: str, step: float = 1.0) -> Tensor:
         if (first := next(contributions, None)) is None:
             return model
         change = self._rule.combine(itertools.chain([first], contributions), self._rule_states[node])
@@ -127,7 +127,7 @@ class Trainer:
             raise InputError(
                 f"aggregation: {type(self._rule).__name__}.combine must return a tensor of {len(model)} values."
             )
-        changed = model + change.to(model)
+        changed = model.add(change.to(model), alpha=step)
         if _is_finite(changed):
             return changed
         self._applied.overflowed = True

@@ -81,7 +81,19 @@ def results():
 
 
 @pytest.fixture
-def toy(configure, no_report, monkeypatch, tmp_path):
+def toy_clients(monkeypatch):
+    """Gives the next run a `ToyLearner`."""
+
+    def install(goals, samples, max_uploads=None):
+        learner = ToyLearner(goals, samples, max_uploads)
+        monkeypatch.setattr(study, "_build_learner", lambda settings: learner)
+        return learner
+
+    return install
+
+
+@pytest.fixture
+def toy(configure, no_report, toy_clients, tmp_path):
     """Runs toy clients. Each is `name=dict(goal, samples, link=..., via=..., <node keys>)`, on its own wired link.
 
     An update of four values takes 32 bytes, which is one second at the default rate of 256 b/s.
@@ -101,8 +113,7 @@ def toy(configure, no_report, monkeypatch, tmp_path):
                 goals.append(goal if isinstance(goal, list) else [goal] * 4)
                 samples.append(count)
         (tmp_path / "toy.yaml").write_text(yaml.safe_dump(scenario, sort_keys=False))
-        learner = ToyLearner(goals, samples, max_uploads)
-        monkeypatch.setattr(study, "_build_learner", lambda settings: learner)
+        learner = toy_clients(goals, samples, max_uploads)
         cfg = configure("scenario=file", f"scenario.path={tmp_path / 'toy.yaml'}", *overrides)
         result = run(cfg, tmp_path / f"run-{next(numbers)}", on_round)
         result.model, result.jobs = load_file(result.path / "model.safetensors")["model"], learner.jobs

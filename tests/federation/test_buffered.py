@@ -34,6 +34,13 @@ def test_a_buffer_of_all_equal_clients_is_fedavg(toy):
     assert buffered.transfers.equals(sync.transfers)
 
 
+def test_many_jobs_for_a_small_buffer_take_a_smaller_step_and_so_converge(toy):
+    overrides, clients = ("federation=buffered", "federation.size=1"), {f"c{number}": {} for number in range(30)}
+    assert toy(*overrides, "rounds=1", **clients).model == approx([4 * 3 / 30] * 4)
+    assert toy(*overrides, "rounds=300", **clients).model == approx([8] * 4, abs=0.1)
+    assert toy(*overrides, "rounds=300", "federation.step=1", **clients).rounds.accuracy.abs().max() > 3 * 0.08
+
+
 def test_a_deadline_empties_the_buffer_and_cancels_nothing(toy):
     result = toy("federation=buffered", "federation.deadline_s=3", "rounds=3", a={"compute_s": 2})
     assert result.rounds[["time_s", "aggregated", "staleness_mean"]].values.tolist() == [

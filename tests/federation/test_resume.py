@@ -77,6 +77,17 @@ def test_a_finished_run_is_left_alone_and_a_refused_resume_loses_nothing(configu
     assert {file: file.read_bytes() for file in before} == before
 
 
+@pytest.mark.parametrize("goal", [8, float("nan")])
+@pytest.mark.parametrize("mode", [["federation=sync"], ["federation=buffered", "federation.size=1"]])
+def test_a_break_on_the_last_round_changes_nothing(toy, results, broken, tmp_path, mode, goal):
+    overrides, clients = (*mode, "target_accuracy=0.069"), {"a": {"goal": goal}, "b": {"goal": goal, "compute_s": 1}}
+    unbroken = toy(*overrides, **clients)
+    assert unbroken.summary["stop_reason"] in ("target_accuracy", "diverged")
+    with pytest.raises(KeyboardInterrupt):
+        toy(*overrides, on_round=break_after(len(unbroken.rounds)), **clients)
+    assert results(toy(*overrides, f"resume={tmp_path / 'run-1'}", **clients)) == results(unbroken)
+
+
 def test_a_changed_scenario_file_is_noticed(toy, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         toy(a={}, on_round=break_after(2))
