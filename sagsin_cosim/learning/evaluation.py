@@ -24,7 +24,7 @@ class Scorer:
         chunks = [slice(first, first + _CHUNK_SAMPLES) for first in range(0, len(self.y), _CHUNK_SAMPLES)]
         return self._means([(vector, chunk) for chunk in chunks])
 
-    def score_adapted(self, vector: Tensor, steps: int, lr: float, samples: int) -> tuple[float, float]:
+    def score_adapted(self, vector: Tensor, steps: int, lr: float, samples: int, clip: float) -> tuple[float, float]:
         """Each half of the test set is scored by a model that was adapted on `samples` of the other half."""
         halves = torch.from_numpy(np.random.default_rng(0).permutation(len(self.y))).to(self.y.device).tensor_split(2)
 
@@ -33,13 +33,13 @@ class Scorer:
             weights = self.backprop.layout.stack([vector])
             for step in range(steps):
                 batch = Batch(self.x[rows], self.y[rows], self.x.new_full(rows.shape, 1 / samples), step)
-                self.backprop.gradient(weights, batch).add_to(weights, -lr)
+                self.backprop.gradient(weights, batch, clip).add_to(weights, -lr)
             return weights
 
         models = zip(self.workers.map(adapt, halves), reversed(halves), strict=True)
         return self._means([(model, rows) for model, half in models for rows in half.split(_CHUNK_SAMPLES)])
 
-    def _means(self, tasks: list[tuple[Tensor, slice]] | list[tuple[Tensor, Tensor]]) -> tuple[float, float]:
+    def _means(self, tasks: list[tuple[Tensor, slice | Tensor]]) -> tuple[float, float]:
         correct, loss = np.sum(list(self.workers.map(self._sums, tasks)), axis=0) / len(self.y)
         return float(correct), float(loss)
 

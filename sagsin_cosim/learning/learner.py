@@ -49,6 +49,7 @@ class Learner:
     """Trains clients and scores models. Only `ledger` changes between calls."""
 
     size: int  # values in a vector
+    parameter_size: int  # the values past it are running statistics
     samples: list[int]  # by client. One with 0 has nothing to teach: do not choose it
     flops: list[float]  # by client, for one job
     extra_metrics: tuple[str, ...]
@@ -81,7 +82,7 @@ class Learner:
             self._module = _build(model, dataset)
             traits = probe(self._module, dataset.shape, dataset.classes)
         self._layout = Layout(self._module, traits.changing_buffers)
-        self.size = self._layout.size
+        self.size, self.parameter_size = self._layout.size, self._layout.parameter_size
 
         by_count = {n: Demand.of(algorithm.plan(n, train, stream(seed, "plan"))) for n in set(self.samples) - {0}}
         demands = [by_count.get(n, Demand(0, 0, 1, 0)) for n in self.samples]
@@ -104,7 +105,9 @@ class Learner:
         self._scorer = Scorer(backprop, self._workers, x_test, y_test)
 
         steps = int(meta) if train.adapt_steps is None else train.adapt_steps
-        self._adaptation = (steps, train.adapt_lr or train.lr, min(train.adapt_samples, len(y_test) // 2))
+        # A new client steps as the others did, clipping included. It adds no noise, since it sends nothing.
+        clip = math.inf if meta and not protection.gradient_std else protection.sample_clip
+        self._adaptation = (steps, train.adapt_lr or train.lr, min(train.adapt_samples, len(y_test) // 2), clip)
         self.extra_metrics = ("adapted_accuracy", "adapted_loss") if steps and len(y_test) > 1 else ()
 
     def initial(self) -> Tensor:

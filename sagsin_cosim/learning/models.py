@@ -80,4 +80,5 @@ def _dense_layers(widths: list[int]) -> list[nn.Module]:
     linears = [nn.Linear(a, b) for a, b in itertools.pairwise(widths)]
     for linear in linears:  # stored input by output, which small batches multiply faster
         linear.weight.data = linear.weight.data.T.contiguous().T
-    return [layer for linear in linears for layer in (linear, nn.ReLU())][:-1]
+    layers: list[nn.Module] = [layer for linear in linears for layer in (linear, nn.ReLU())]
+    return layers[:-1]

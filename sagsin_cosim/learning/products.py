@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 import torch
 
-_SETTING = torch.backends.mkldnn.matmul
+_SETTING = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
 _lock = threading.RLock()
 _users = 0
 _before = "none"
