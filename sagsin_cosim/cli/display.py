@@ -3,13 +3,18 @@
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from sagsin_cosim.results import layout
 from sagsin_cosim.results.headline import headline
 
 _SECONDS_BETWEEN_LOG_LINES = 2.0
+
+
+def print_progress(text: str) -> None:
+    with suppress(OSError):  # a run goes on when nobody reads its output any more
+        print(text, end="", flush=True)
 
 
 @contextmanager
@@ -31,7 +36,7 @@ def progress_bar(unit: str, total: object, shown: bool) -> Iterator[Callable[[in
         nonlocal last_line_s
         if shown and time.monotonic() - last_line_s >= _SECONDS_BETWEEN_LOG_LINES:
             last_line_s = time.monotonic()
-            print(f"{unit} {done}{f'/{known_total}' if known_total else ''}: {remark}", flush=True)
+            print_progress(f"{unit} {done}{f'/{known_total}' if known_total else ''}: {remark}\n")
 
     yield log
 

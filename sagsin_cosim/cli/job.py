@@ -24,6 +24,7 @@ from sagsin_cosim.results.files import replace_bytes
 from sagsin_cosim.results.headline import headline
 
 _INDEX = "jobs.json"
+_ATTEMPT = ".attempt"
 LOG = "sweep.log"
 
 
@@ -35,6 +36,7 @@ class Job:
     sweep_dir: Path
     working_dir: Path  # where the command was typed
     parent_pid: int
+    launch: str  # tells this command's attempts from an earlier one's
 
     def __call__(self, cfg: DictConfig) -> bool:
         collect_garbage_less_often()
@@ -45,14 +47,19 @@ class Job:
         folder = Path(hydra.runtime.output_dir)
         try:
             folder = self._claim(os.path.relpath(folder, self.sweep_dir), overrides)
+            # Slurm starts a job again when its time is up, as often as the user allows.
+            if "submitit" not in hydra.launcher._target_ and (known := self._earlier_outcome(folder)) is not None:
+                return known
             verb = "skipped" if layout.is_finished(folder) else "resumed" if layout.is_run(folder) else "finished"
             cfg.resume = str(folder) if layout.is_run(folder) else None
             with chdir(self.working_dir):
                 self.command.run(cfg, folder, overrides, False)
+            self._note(folder, "finished")
         except Exception as error:
             self._log("FAILED", folder, overrides, describe(error))
-            if not layout.is_finished(folder):
-                with suppress(SagsinError):  # the disk may be what failed
+            with suppress(SagsinError, OSError):  # the disk may be what failed
+                self._note(folder, "failed")
+                if not layout.is_finished(folder):
                     replace_bytes(folder / layout.ERROR, describe(error).encode())
             return False
         figures = list(headline(layout.read_json(folder / layout.SUMMARY)).items())[:3]
@@ -73,6 +80,21 @@ class Job:
         folder.mkdir(parents=True, exist_ok=True)
         layout.write_overrides(folder, overrides)
         return folder
+
+    def _earlier_outcome(self, folder: Path) -> bool | None:
+        """A worker's death makes the launcher start jobs again. One that was under way gets a second chance."""
+        path = folder / _ATTEMPT
+        launch, _, state = path.read_text().partition(" ") if path.exists() else ("", "", "")
+        state = state if launch == self.launch else ""
+        if state in ("finished", "failed"):
+            return state == "finished"
+        if state == "restarted":
+            raise SagsinError("A worker process died twice during this run. It may have run out of memory.")
+        self._note(folder, "restarted" if state else "started")
+        return None
+
+    def _note(self, folder: Path, state: str) -> None:
+        (folder / _ATTEMPT).write_text(f"{self.launch} {state}")
 
     def _log(self, verb: str, folder: Path, overrides: list[str], remark: str) -> None:
         """The command follows this file, so that news of a job reaches it at once from any machine."""

@@ -22,13 +22,16 @@ def read_sends(path: Path, world: World) -> list[Send]:
     if not table:
         raise InputError(f"{path} has no transfers under its header.")
 
-    def node(cell: str) -> str:
+    def node(row: int, cell: str) -> str:
         name = cell if cell in world.nodes else unguard_text(cell)  # as in a transfers.csv of ours
         if name not in world.nodes:
-            raise ValueError(f"the scenario has no node '{cell}'. {nearest_hint(cell, world.nodes).rstrip('.')}")
+            raise InputError(
+                f"{table.where(row)}: the scenario has no node {cell!r}. {nearest_hint(cell, world.nodes)}"
+            )
         return name
 
-    columns = table.numbers("start_s", parse_seconds), table.values("src", node), table.values("dst", node)
+    ends = ([node(*each) for each in enumerate(table.values(column, str))] for column in ("src", "dst"))
+    columns = table.numbers("start_s", parse_seconds), *ends
     labels = table.texts("content") if "content" in table else [""] * len(table)
     contents: dict[tuple[str, str, int], int] = {}
     sends = []

@@ -1,9 +1,12 @@
 """A sweep, from the side of the command that launches it."""
 
+import itertools
 import os
 import shlex
 import threading
+import uuid
 from collections.abc import Iterator, Sequence
+from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -17,12 +20,15 @@ from hydra.types import HydraContext
 from omegaconf import DictConfig, open_dict
 
 from sagsin_cosim.cli.command import Command
+from sagsin_cosim.cli.display import print_progress
 from sagsin_cosim.cli.exits import describe
 from sagsin_cosim.cli.job import LOG, Job
 from sagsin_cosim.cli.overrides import key_of, quoted
 from sagsin_cosim.errors import InputError, SagsinError
 from sagsin_cosim.results import layout
 from sagsin_cosim.results.files import writing
+
+_MOST_WORKER_DEATHS = 50
 
 
 def run_sweep(command: Command, app: Hydra, cfg: DictConfig) -> None:
@@ -43,7 +49,7 @@ def run_sweep(command: Command, app: Hydra, cfg: DictConfig) -> None:
     again = f"Run the same command with {shlex.quote(f'hydra.sweep.dir={folder}')} to go on; finished runs are kept."
     try:
         with _following(folder / LOG):
-            batches = _launch(app, cfg, Job(command, folder, Path.cwd(), os.getpid()))
+            batches = _launch(app, cfg, Job(command, folder, Path.cwd(), os.getpid(), uuid.uuid4().hex))
     except KeyboardInterrupt as stop:
         stop.add_note(again)
         raise
@@ -60,9 +66,9 @@ def run_sweep(command: Command, app: Hydra, cfg: DictConfig) -> None:
 
 def _fit_launcher(hydra: DictConfig) -> None:
     if hydra.launcher._target_.endswith(".RayLauncher"):
-        with open_dict(hydra.launcher.ray.init) as ray_init:
+        with open_dict(hydra.launcher.ray.init):
             # The plugin would fill in a size, and Ray then refuses to join a running cluster.
-            ray_init.setdefault("object_store_memory", None)
+            hydra.launcher.ray.init.setdefault("object_store_memory", None)
     elif hydra.launcher._target_.endswith(".LocalLauncher") and hydra.sweeper.get("max_batch_size", 0) is None:
         # submitit's local mode would start every job at once, each with a thread for every core.
         hydra.sweeper.max_batch_size = len(os.sched_getaffinity(0))
@@ -86,7 +92,15 @@ def _launch(app: Hydra, cfg: DictConfig, job: Job) -> Any:
         print(f"Launching {len(batch)} job(s) into {job.sweep_dir}", flush=True)
 
     sweeper.validate_batch_is_legal = validate_each_shape
-    batches = sweeper.sweep(arguments=list(cfg.hydra.overrides.task))
+    for deaths in itertools.count(1):
+        try:
+            batches = sweeper.sweep(arguments=list(cfg.hydra.overrides.task))
+            break
+        except BrokenExecutor:  # joblib gives up on all jobs when one worker dies
+            if deaths == _MOST_WORKER_DEATHS:
+                raise
+            print("A worker process died. The unfinished runs start again.", flush=True)
+            sweeper.batch_index = 0
     callbacks.on_multirun_end(config=cfg, config_name=cfg.hydra.job.config_name)
     return batches
 
@@ -111,7 +125,7 @@ def _following(log: Path) -> Iterator[None]:
                 file.seek(offset)
                 lines = [line for line in file if line.endswith(b"\n")]
             offset += sum(map(len, lines))
-            print(b"".join(lines).decode(), end="", flush=True)
+            print_progress(b"".join(lines).decode())
 
     thread = threading.Thread(target=follow, args=[log.stat().st_size], daemon=True)
     thread.start()

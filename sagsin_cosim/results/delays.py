@@ -1,6 +1,7 @@
 """Where the time went: who held up each round, and what each kind's transfers spent theirs on."""
 
-from collections import Counter
+from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ TRANSFER_PARTS = {
     "recovery_s": ("recovering losses", "#d55e00"),
     "queue_s": ("queueing", "#cc79a7"),
 }
+_CHAIN_PARTS = (*TRANSFER_PARTS, "compute_s")
 ROUND_PARTS = {**TRANSFER_PARTS, "compute_s": ("computing", "#009e73"), "other_s": ("not yet started", "#aab4be")}
 
 
@@ -31,40 +33,50 @@ def _kinds_of(names: pd.Series, nodes: pd.DataFrame) -> pd.Series:
     return names.map(nodes.set_index("name").kind).astype(object).fillna("unknown")
 
 
+class _Chains:
+    """Follows a transfer back to the server. Rows are in the order in which the transfers ended."""
+
+    def __init__(self, transfers: pd.DataFrame, servers: set[str]) -> None:
+        self.column: dict[str, Any] = {name: transfers[name].to_numpy() for name in transfers}
+        delivered = np.flatnonzero(transfers.status == "delivered")
+        by_receiver = transfers.iloc[delivered].groupby("dst").indices
+        rows = {node: delivered[places] for node, places in by_receiver.items() if node not in servers}
+        self._arrivals = {node: (each, self.column["end_s"][each]) for node, each in rows.items()}
+
+    def back_from(self, row: int) -> Iterator[tuple[str, dict[str, float]]]:
+        """The owner of each transfer of the chain, and the seconds of its parts."""
+        while row >= 0:
+            start_s, parts = self.column["start_s"][row], {name: self.column[name][row] for name in _CHAIN_PARTS}
+            rows, ends_s = self._arrivals.get(self.column["src"][row], (np.empty(0), np.empty(0)))
+            before = min(ends_s.searchsorted(start_s, "right"), rows.searchsorted(row)) - 1
+            if before >= 0:  # a client that was cut off has not computed for as long as it meant to
+                parts["compute_s"] = min(parts["compute_s"], start_s - ends_s[before])
+            yield self.column["owner"][row], parts
+            row = rows[before] if before >= 0 else -1
+
+
 def holdups(transfers: pd.DataFrame, rounds: pd.DataFrame, servers: set[str]) -> pd.DataFrame:
     """For each round, the chain of transfers from the server to the one that the round ended with."""
     arrived = (transfers.status == "delivered") & transfers.dst.isin(servers)
     # Of those that end at one instant, an update at the server is what was awaited; else the longest that was cut off.
-    order = np.lexsort([-transfers.start_s, transfers.started, arrived, transfers.end_s])
-    ends_s = transfers.end_s.to_numpy()[order]
-    row: dict[str, Any] = {name: transfers[name].to_numpy() for name in transfers}
-    delivered = transfers[transfers.status == "delivered"].sort_values("end_s", kind="stable")
-    arrivals = {
-        node: (delivered.index.to_numpy()[places], delivered.end_s.to_numpy()[places])
-        for node, places in delivered.groupby("dst").indices.items()
-    }
-    found, began_s = [], 0.0
-    for number, time_s in zip(rounds["round"], rounds.time_s, strict=True):
+    order = np.lexsort(
+        [-transfers.start_s, transfers.started, transfers.status != "delivered", arrived, transfers.end_s]
+    )
+    ends_s, chains = transfers.end_s.to_numpy()[order], _Chains(transfers, servers)
+    found = []
+    for number, began_s, time_s in zip(rounds["round"], [0.0, *rounds.time_s], rounds.time_s, strict=False):
         place = ends_s.searchsorted(time_s, "right") - 1
-        if place >= 0 and ends_s[place] > began_s:
-            chain, parts, by_owner = [order[place]], dict.fromkeys(ROUND_PARTS, 0.0), Counter[str]()
-            for index in chain:
-                spent = {name: row[name][index] for name in (*TRANSFER_PARTS, "compute_s")}
-                if row["src"][index] not in servers and row["src"][index] in arrivals:
-                    indices, arrivals_s = arrivals[row["src"][index]]
-                    before = arrivals_s.searchsorted(row["start_s"][index], "right") - 1
-                    if before >= 0 and indices[before] not in chain:
-                        chain.append(indices[before])
-                        spent["compute_s"] = min(spent["compute_s"], row["start_s"][index] - arrivals_s[before])
-                for name, seconds in spent.items():
-                    parts[name] += seconds
-                    by_owner[row["owner"][index]] += seconds
-            parts["other_s"] = max(0.0, round(time_s - began_s - sum(parts.values()), 9))
-            why, _ = ROUND_PARTS[max(parts, key=parts.__getitem__)]
-            who, status = by_owner.most_common(1)[0][0], row["status"][chain[0]]
-            found.append({"round": number, "length_s": time_s - began_s, "node": who, "status": status, "why": why})
-            found[-1].update(parts)
-        began_s = time_s
+        if place < 0 or ends_s[place] <= began_s:
+            continue
+        parts, by_owner = dict.fromkeys(ROUND_PARTS, 0.0), defaultdict[str, float](float)
+        for owner, spent in chains.back_from(order[place]):
+            by_owner[owner] += sum(spent.values())
+            for name, seconds in spent.items():
+                parts[name] += seconds
+        parts["other_s"] = max(0.0, round(time_s - began_s - sum(parts.values()), 9))
+        who, (why, _) = max(by_owner, key=by_owner.__getitem__), ROUND_PARTS[max(parts, key=parts.__getitem__)]
+        status = chains.column["status"][order[place]]
+        found.append({"round": number, "length_s": time_s - began_s, "node": who, "status": status, "why": why} | parts)
     return pd.DataFrame(found)
 
 

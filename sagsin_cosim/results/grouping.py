@@ -1,6 +1,7 @@
 """Sorts runs into groups that differ in nothing but their seed, and names each by what varied."""
 
 import json
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,6 +11,8 @@ from typing import Any
 from sagsin_cosim.results.reader import RunData
 
 Settings = Mapping[str, str]
+
+_MOST_KEYS_IN_A_NAME = 8
 
 
 @dataclass
@@ -24,7 +27,7 @@ class Group:
             group, _, rest = key.partition(".")
             return rest if rest and group in self.varied else key
 
-        return ", ".join(f"{short(key)}={value}" for key, value in self.varied.items()) or "all runs"
+        return ", ".join(f"{short(key)}={value}" for key, value in self.varied.items()) or "base config"
 
 
 def natural_order(text: str) -> list[float | str]:
@@ -44,6 +47,9 @@ def group_runs(runs: Sequence[RunData]) -> list[Group]:
     names = _varied([_typed(group[0]) for group in members.values()])
     if len({frozenset(name.items()) for name in names}) < len(members):
         names = _varied([dict(sorted(settings)) for settings in members])
+    if max(map(len, names)) > _MOST_KEYS_IN_A_NAME:
+        root = os.path.commonpath([run.path for run in runs])
+        names = [{"config": f"as in {group[0].path.relative_to(root)}"} for group in members.values()]
     groups = []
     for name, group in zip(names, members.values(), strict=True):
         first_of_seed = {run.config.get("seed"): run for run in reversed(group)}

@@ -21,6 +21,6 @@ def headline(summary: dict[str, Any]) -> dict[str, str]:
             "Data down": size(summary["bytes_down"]),
         }
     figures["Energy"] = energy(summary["energy_j"])
-    if summary["epsilon_max"] is not None:
+    if summary["epsilon_max"]:
         figures["Largest ε"] = number(summary["epsilon_max"])
     return {**figures, "Wall time": duration(summary["wall_s"]), "Stopped by": summary["stop_reason"]}

@@ -74,6 +74,7 @@ def final_values(run: RunData) -> dict[str, Any]:
         }
     return {
         **{name: summary[name] for name in MEASURES if summary.get(name) is not None},
+        "epsilon_max": summary["epsilon_max"] or math.nan,
         **{f"final_{name}": last for name in run.metric_columns for last in rounds[name].dropna().tail(1)},
         "round_time_s": rounds.time_s.max() / len(rounds) if len(rounds) else math.nan,
         "uploads": rounds.aggregated.sum(),

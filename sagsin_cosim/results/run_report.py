@@ -86,7 +86,7 @@ def _learning(run: RunData) -> list[Item]:
         series: list[Series] = []
         for metric in metrics:
             known = rounds[np.isfinite(rounds[metric]) & np.isfinite(rounds[cost])]
-            if not known.empty:
+            if known[cost].any():
                 label, notes = curves.metric_axis(metric).title, [f"round {n}" for n in known["round"]]
                 color = PALETTE[len(series) % len(PALETTE)]
                 series.append(Series(label, "line", known[cost], known[metric], color, notes=notes))

@@ -110,7 +110,7 @@ def test_only_equal_copies_share_a_content(world, tmp_path):
     ("rows", "message"),
     [
         ("", "no transfers"),
-        ("0,clinet-0,server,1", "line 2, column src: the scenario has no node 'clinet-0'. Did you mean 'client-0'"),
+        ("0,clinet-0,server,1", "line 2: the scenario has no node 'clinet-0'. Did you mean 'client-0'"),
         ("-1,client-0,server,1", "line 2: start_s is -1"),
         ("0,client-0,server,1e12", "line 2: bytes is 1000000000000"),
         ("0,client-0,server,-5", "line 2: bytes is -5"),

@@ -8,6 +8,18 @@ from sagsin_cosim.results import layout
 from sagsin_cosim.results.reader import RunData
 from sagsin_cosim.results.sweep_report import sweep_page
 
+FATAL_TRANSPORT = """
+import os, time
+from sagsin_cosim.network.protocol import Transport
+
+def make(name):
+    while name == "fatal":
+        if os.path.exists("sweep/1/summary.json"):
+            os._exit(1)
+        time.sleep(0.05)
+    return Transport(name)
+"""
+
 
 def finished(sweep):
     return {file: file.stat().st_mtime_ns for file in Path(sweep).glob("*/summary.json")}
@@ -51,6 +63,18 @@ def test_a_failed_job_stops_no_other_and_added_seeds_keep_their_runs(command):
         ("scenario.rate=8Mbps", 2, 1.0),
         ("scenario.rate=80Mbps", 2, 0.1),
     ]
+
+
+def test_a_job_that_kills_its_worker_does_not_end_the_sweep(command):
+    Path("sends.csv").write_text("start_s,src,dst,bytes\n0,client-0,server,1000\n")
+    Path("fatal.py").write_text(FATAL_TRANSPORT)
+    sweep = ["-m", "sends=sends.csv", "scenario=star", "network=analytic", "hydra.sweep.dir=sweep"]
+    sweep += ["transport._target_=fatal.make", "transport.name=fatal,ltp", "hydra/launcher=joblib"]
+    with started("sagsin-net", *sweep, "hydra.launcher.n_jobs=2") as process:
+        out, err = process.communicate(timeout=120)
+    assert "1 of 2 runs failed" in err
+    assert "died twice" in out
+    assert layout.is_finished(Path("sweep/1"))
 
 
 def test_a_recipe_of_the_users_may_ask_for_a_sweep(command):

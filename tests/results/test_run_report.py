@@ -73,6 +73,16 @@ def test_who_held_up_each_round_and_why(run):
     assert (second["transmit_s"], second["compute_s"], second["length_s"]) == (1, 29, 30)
 
 
+def test_a_chain_runs_through_an_aggregator_and_not_into_the_next_round(tmp_path):
+    with RunFolder.create(tmp_path, {}) as folder:
+        edge = [transfer("buoy", "glider", 0, 0, direction="down"), transfer("glider", "buoy", 6, 8, compute_s=6)]
+        folder.append_transfers([transfer("server", "buoy", 0, 0), *edge, transfer("buoy", "server", 8, 9)])
+        folder.append_transfers([transfer("server", "buoy", 9, 9, round=2)])
+        folder.append_round(round_record(1, 9))
+    (row,) = item(RunData(tmp_path), "holdups").data.itertuples()
+    assert (row.node, row.why, row.compute_s, row.transmit_s, row.other_s) == ("glider", "computing", 6, 3, 0)
+
+
 def test_the_timeline_puts_a_wait_between_the_passes(run):
     bars = {(phase, name, float(start), float(end)) for phase, end, name, start, _ in csv_rows(item(run, "timeline"))}
     assert {bar for bar in bars if bar[1] == "sat"} == {
