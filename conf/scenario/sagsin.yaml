@@ -19,9 +19,9 @@ nodes:
   uav: {kind: uav, count: 5, lat_deg: 43.55, lon_deg: 10.33, spread_m: 1000, circle_m: 400}
 
   # Ground
-  roadside_north: {kind: ground, lat_deg: 43.58, lon_deg: 10.33, trains: false}
-  roadside_south: {kind: ground, lat_deg: 43.52, lon_deg: 10.33, trains: false}
-  roadside_port: {kind: ground, lat_deg: 43.56, lon_deg: 10.305, trains: false}
+  roadside_north: {kind: ground, lat_deg: 43.58, lon_deg: 10.33, trains: false, aggregates: true}
+  roadside_south: {kind: ground, lat_deg: 43.52, lon_deg: 10.33, trains: false, aggregates: true}
+  roadside_port: {kind: ground, lat_deg: 43.56, lon_deg: 10.305, trains: false, aggregates: true}
   car_north: {kind: vehicle, count: 26,
     waypoints: [[43.576, 10.325], [43.584, 10.325], [43.584, 10.335], [43.576, 10.335]]}
   car_south: {kind: vehicle, count: 26,
@@ -30,9 +30,9 @@ nodes:
   van: {kind: vehicle, count: 3, waypoints: [[43.55, 10.32], [43.72, 10.4]]}
 
   # Sea
-  buoy_coast: {kind: buoy, count: 2, lat_deg: 43.55, lon_deg: 10.2, spread_m: 300}
-  buoy_shelf: {kind: buoy, lat_deg: 43.5, lon_deg: 9.0}
-  buoy_ocean: {kind: buoy, lat_deg: 40.0, lon_deg: -14.0, stores: true}
+  buoy_coast: {kind: buoy, count: 2, lat_deg: 43.55, lon_deg: 10.2, spread_m: 300, aggregates: true}
+  buoy_shelf: {kind: buoy, lat_deg: 43.5, lon_deg: 9.0, aggregates: true}
+  buoy_ocean: {kind: buoy, lat_deg: 40.0, lon_deg: -14.0, stores: true, aggregates: true}
   shallow: {kind: shallow_water, count: 3, lat_deg: 43.55, lon_deg: 10.2, spread_m: 100, battery_wh: 2000}
   glider: {kind: deep_water, count: 3, lat_deg: 43.5, lon_deg: 9.0, circle_m: 500, battery_wh: 5000}
   seabed: {kind: deep_ocean, count: 3, lat_deg: 40.0, lon_deg: -14.0, spread_m: 1000, battery_wh: 10000}

@@ -1,4 +1,4 @@
-# Cars and buses on a ring road of 16 km with four roadside cells that do not cover it, so uploads stop and go on.
+# Cars and buses on a ring road of 16 km with four roadside cells that do not cover it, so transfers wait for the next.
 # A drone over the centre hands its own update straight to the server.
 nodes:
   server: {kind: server, lat_deg: 45.07, lon_deg: 7.68}

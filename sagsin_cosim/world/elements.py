@@ -15,9 +15,8 @@ from sgp4.api import Satrec
 from sgp4.io import compute_checksum
 
 from sagsin_cosim.errors import InputError, nearest_hint
-from sagsin_cosim.world.schema import parse_date
 from sagsin_cosim.world.tabular import parse_table, read_text
-from sagsin_cosim.world.units import parse_number
+from sagsin_cosim.world.units import parse_date, parse_number
 
 _TLE_WIDTH = 69
 _TLE_LINE = re.compile(r"[12] +[A-Z]?\d{1,5}[A-Z ]( .*\d|\s*$)|[12]( [A-Z\d]{0,5})?$")

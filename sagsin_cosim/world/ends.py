@@ -51,13 +51,9 @@ def find_ends(spec: LinkSpec, roster: Roster) -> Ends:
         )
     if via_names and not via:
         others = []
-    _check_size(spec, len(others) * len(hubs) * max(len(via), 1) if not _all_in_space(via) else len(others) * len(hubs))
+    _check_size(spec, len(others) * len(hubs) * max(len(via), 1))
     pairs = [(end, hub) for end in others for hub in hubs]
     return _checked(spec, Ends(pairs, via, shared=given_or(spec.shared, len(pairs) > 1)))
-
-
-def _all_in_space(nodes: list[Node]) -> bool:
-    return all(realm(node) == "space" for node in nodes)
 
 
 def _check_size(spec: LinkSpec, pairs: int) -> None:
@@ -115,6 +111,7 @@ def _check_satellite_ends(spec: SatelliteSpec, ends: Ends, by_figures: bool) -> 
             raise spec.error(
                 "ends", f"neither '{end.name}' nor '{hub.name}' is a satellite. Name one in ends or in via."
             )
+        spec.refuse(["uplink", "downlink"] if (True, True) in sides else [], "between satellites")
         if len(sides) > 1:
             raise spec.error("ends", "satellites and other nodes share one side of the link. Give each its own link.")
         return

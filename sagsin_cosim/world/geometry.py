@@ -43,13 +43,15 @@ class Geometry:
         steps_s = [KINDS[node.kind].step_s for node in self._ends.nodes if node.moves]
         if self._has_contention() and isinstance(self._spec, SatelliteSpec):
             steps_s.append(self._spec.antenna_turn)
-        if steps_s and self.joins_neighbours:
+        if steps_s and self._spec.type == "satellite" and self._spec.topology in ("ring", "grid"):
             steps_s = [_NEIGHBOUR_STEP_S]
         return given_or(self._spec.step, min(steps_s)) if steps_s else None
 
     @property
-    def joins_neighbours(self) -> bool:
-        return self._spec.type == "satellite" and self._spec.topology in ("ring", "grid")
+    def share_in_contact(self) -> float:
+        """A rough figure, for sizing windows: a satellite is out of a station's sight most of the time."""
+        has_passes = self._spec.type == "satellite" and not self._spec.topology and not self._ends.is_bent_pipe
+        return 0.1 if has_passes else 1.0
 
     @property
     def gap_s(self) -> float:

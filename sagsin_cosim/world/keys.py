@@ -1,6 +1,7 @@
 """Turns a scenario's keys into checked dataclasses. Every message names the key at fault."""
 
 import dataclasses
+import difflib
 import functools
 import math
 from collections.abc import Callable, Iterable, Mapping
@@ -11,6 +12,10 @@ from sagsin_cosim.world.units import parse_number
 
 T = TypeVar("T")
 Reader = Callable[[Any, str], Any]  # of a value and its dotted key
+
+
+class MissingKeyError(InputError):
+    """A block lacks a key that has no default."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -60,7 +65,7 @@ def read(cls: type[K], data: Any, where: str) -> K:
             values[name] = checked(known[name]["reader"], value, f"{where}.{name}")
     for name, facts in known.items():
         if name not in values and "required" in facts:
-            raise InputError(f"{where}.{name} is missing.")
+            raise MissingKeyError(f"{where}.{name} is missing.")
     return cls(where=where, given=frozenset(values), **values)
 
 
@@ -85,9 +90,19 @@ def block(cls: type[Keys]) -> Reader:
 
 def named(reader: Reader) -> Reader:
     """Blocks keyed by the user's own names."""
-    return lambda value, where: {
-        text(name, where): checked(reader, entry, f"{where}.{name}") for name, entry in mapping(value, where).items()
-    }
+
+    def read_named(value: Any, where: str) -> dict[str, Any]:
+        blocks = {}
+        for name, entry in mapping(value, where).items():
+            try:
+                blocks[text(name, where)] = checked(reader, entry, f"{where}.{name}")
+            except MissingKeyError as error:
+                # A typo in an override makes a new entry that holds only the overridden key.
+                close = difflib.get_close_matches(name, [other for other in value if other != name], n=1)
+                raise InputError(f"{error} Did you mean '{where}.{close[0]}'?" if close else str(error)) from error
+        return blocks
+
+    return read_named
 
 
 def several(reader: Reader) -> Reader:

@@ -1,5 +1,6 @@
 """Orbits as motions: Keplerian elements with J2 drift, Walker patterns, and SGP4."""
 
+import functools
 import logging
 import math
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ J2 = 1.08262668e-3
 EARTH_TURN_RAD_S = 7.2921158553e-5
 DAY_S = 86400.0
 _PROBE_S = 6 * 3600.0
+_KNOT_S = 120.0
 
 
 def julian_day(date: datetime) -> float:
@@ -88,13 +90,16 @@ class Sgp4:
         self._decayed_s = math.inf
 
     def __call__(self, times_s: Floats) -> Floats:
-        times_s, known_s = np.asarray(times_s, dtype=np.float64), self._decayed_s
-        errors, points_km = self._propagate(times_s)
-        if (decayed_s := self.decayed_by_s(times_s.max(initial=0))) < known_s:
+        knots_s, rows, weights = _spline(np.asarray(times_s, dtype=np.float64).tobytes())
+        known_s = self._decayed_s
+        if (decayed_s := self.decayed_by_s(knots_s.max(initial=0))) < known_s:
             logging.getLogger(__name__).warning("%s decays by day %.1f of the run.", self._name, decayed_s / DAY_S)
-        points_km[(errors != 0) | (times_s >= decayed_s)] = np.nan
-        x, y, z = points_km.T * 1000
-        return _turned(x, y, z, -self._sidereal_rad - EARTH_TURN_RAD_S * times_s)
+        errors, points_km, speeds_km_s = self._propagate(knots_s)
+        points_km[(errors != 0) | (knots_s >= decayed_s)] = np.nan
+        speeds_km_s[:, :2] += EARTH_TURN_RAD_S * points_km[:, 1::-1] * (1, -1)
+        x, y, z = np.stack([points_km.T, speeds_km_s.T], axis=1) * 1000
+        states = _turned(x, y, z, -self._sidereal_rad - EARTH_TURN_RAD_S * knots_s).reshape(-1, 3)
+        return np.einsum("kt,ktc->tc", weights, states.take(rows, axis=0))
 
     def decayed_by_s(self, until_s: float) -> float:
         """When SGP4 first fails, or infinity. Some weeks later its drag polynomial would bring the satellite back."""
@@ -104,5 +109,19 @@ class Sgp4:
             self._alive_until_s, self._decayed_s = probes_s[-1], probes_s[failed].min(initial=math.inf)
         return self._decayed_s
 
-    def _propagate(self, times_s: Floats) -> tuple[Any, Floats]:
-        return self._record.sgp4_array(np.full(len(times_s), self._epoch_jd), times_s / DAY_S)[:2]
+    def _propagate(self, times_s: Floats) -> tuple[Any, Floats, Floats]:
+        return self._record.sgp4_array(np.full(len(times_s), self._epoch_jd), times_s / DAY_S)
+
+
+@functools.lru_cache(maxsize=2)  # every satellite of a link is asked for the same times
+def _spline(times_s: bytes) -> tuple[Floats, Any, Floats]:
+    """Cubic Hermite interpolation: the knots' times, and for each time four of their states with four weights.
+
+    It strays a few metres from SGP4, whose own error is a kilometre, and needs a twelfth of the evaluations.
+    """
+    before, u = np.divmod(np.frombuffer(times_s) / _KNOT_S, 1)
+    knots = np.union1d(before, before + 1)
+    row = np.searchsorted(knots, before)
+    rows = np.array([row, row + 1, len(knots) + row, len(knots) + row + 1])  # positions, then velocities
+    weights = [(1 + 2 * u) * (1 - u) ** 2, u**2 * (3 - 2 * u), _KNOT_S * u * (1 - u) ** 2, _KNOT_S * u**2 * (u - 1)]
+    return knots * _KNOT_S, rows, np.array(weights)

@@ -12,8 +12,8 @@ from sagsin_cosim.world.contacts import Cells, Indices
 from sagsin_cosim.world.geometry import Geometry
 from sagsin_cosim.world.model import FOREVER_NS, NS_PER_S, Floats, Profile, Times, Window
 
-_CELLS_A_WINDOW = 720
-_CELLS_A_WINDOW_OF_A_MESH = 120  # its many pairs are in contact all the time
+_CELLS_A_WINDOW = (24, 720)  # the fewest and the most
+_PAIR_CELLS_A_WINDOW = 400_000  # so that a large link has short windows
 _DELAY_GRAIN_S = 1e-6  # steps whose delays differ by less may merge
 _CACHED_STEPS = 200_000
 
@@ -66,8 +66,17 @@ class _Block:
     opening_delay_s: Floats
     closing_delay_s: Floats
     windows: dict[int, Window] = field(default_factory=dict)
+    idle: Window | None = None  # of every arc with no contact
 
-    def cut(self, arc: int) -> Window:
+    def window(self, arc: int) -> Window:
+        if arc not in self.windows:
+            is_idle = self.first_row[arc // 2] == self.first_row[arc // 2 + 1]
+            self.windows[arc] = self.idle if is_idle and self.idle else self._cut(arc)
+            if is_idle:
+                self.idle = self.windows[arc]
+        return self.windows[arc]
+
+    def _cut(self, arc: int) -> Window:
         """One arc's steps, with steps of rate 0 between its contacts. Those hold the nearest contact's delay."""
         pair, back = divmod(arc, 2)
         rows = slice(self.first_row[pair], self.first_row[pair + 1])
@@ -94,7 +103,7 @@ class _Plan:
 
     def __init__(self, geometry: Geometry, channel: Channel, pairs: int, step_ns: int, horizon_s: float) -> None:
         self._geometry, self._channel, self._pairs, self._step_ns = geometry, channel, pairs, step_ns
-        self._cells = _CELLS_A_WINDOW_OF_A_MESH if geometry.joins_neighbours and pairs > 100 else _CELLS_A_WINDOW
+        self._cells = int(np.clip(_PAIR_CELLS_A_WINDOW // (pairs * geometry.share_in_contact), *_CELLS_A_WINDOW))
         self._window_ns = step_ns * self._cells
         # A search for a route may scan the whole horizon, arc after arc. Sparse contacts must survive that.
         self._most_blocks = math.ceil(horizon_s * NS_PER_S / self._window_ns) + 2
@@ -110,10 +119,7 @@ class _Plan:
             else:
                 self._make_room()
                 self._blocks[index] = self._block(int(index))
-            block = self._blocks[index]
-            if arc not in block.windows:
-                block.windows[arc] = block.cut(arc)
-            return block.windows[arc]
+            return self._blocks[index].window(arc)
 
     def _make_room(self) -> None:
         steps = sum(len(block.opens_ns) for block in self._blocks.values())

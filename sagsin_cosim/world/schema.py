@@ -2,16 +2,15 @@
 
 # ruff: noqa: RUF009 (`key` makes a dataclass field)
 import math
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
-from sagsin_cosim.errors import InputError
 from sagsin_cosim.world import units
 from sagsin_cosim.world.keys import (
     Keys,
+    MissingKeyError,
     block,
     checked,
     choice,
@@ -46,19 +45,6 @@ METRES = number(0, 1e10)
 LATITUDE = number(-90, 90)
 ANGLE = number(-360, 360)
 ALTITUDE = number(-12_000, 1e9)
-
-
-def parse_date(value: Any, where: str = "") -> datetime:
-    """A date with the year first, in UTC unless it names its offset."""
-    spelling = re.sub(r"\s*(UTC|GMT|Z)$", "", str(value).strip(), flags=re.IGNORECASE)
-    spelling = re.sub(
-        r"^(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?!\d)", lambda day: f"{day[1]}-{day[2]:0>2}-{day[3]:0>2}", spelling
-    )
-    try:
-        date = datetime.fromisoformat(re.sub(r"[ T]+(\d):", r"T0\1:", spelling))
-        return date.replace(tzinfo=date.tzinfo or UTC).astimezone(UTC)
-    except (ValueError, OverflowError):
-        raise ValueError(f"cannot read the date '{value}'. Write it year first, as 2026-04-27T00:00:00Z") from None
 
 
 def _end_s(value: Any, where: str) -> float:
@@ -276,7 +262,7 @@ LINK_TYPES: dict[str, type[LinkSpec]] = {
 def _link(value: Any, where: str) -> LinkSpec:
     data = mapping(value, where)
     if data.get("type") is None and "_target_" not in data:
-        raise InputError(f"{where}.type is missing. Choices: {', '.join(LINK_TYPES)}.")
+        raise MissingKeyError(f"{where}.type is missing. Choices: {', '.join(LINK_TYPES)}.")
     link_type = checked(choice(LINK_TYPES), data.get("type") or "wired", f"{where}.type")
     cls = LINK_TYPES[link_type]
     devices = {name: item for name, item in data.items() if name not in key_table(cls)} if "_target_" in data else {}
@@ -287,7 +273,7 @@ def _link(value: Any, where: str) -> LinkSpec:
 
 @dataclass(frozen=True, kw_only=True)
 class ScenarioSpec(Keys):
-    epoch: datetime | None = key(parse_date)
+    epoch: datetime | None = key(lambda value, where: units.parse_date(value))
     horizon: float = key(number(1, 366 * 86400, units.parse_duration, "s"), 3 * 86400.0)
     propagation_only: bool = key(flag, False)
     clients: int | None = key(whole(1, MAX_NODES - 1))

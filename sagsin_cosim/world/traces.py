@@ -10,7 +10,7 @@ import numpy as np
 from sagsin_cosim.errors import InputError
 from sagsin_cosim.world import units
 from sagsin_cosim.world.model import NS_PER_S, Floats, Times
-from sagsin_cosim.world.schema import MAX_TIME_S, TraceSpec, parse_date
+from sagsin_cosim.world.schema import MAX_TIME_S, TraceSpec
 from sagsin_cosim.world.tabular import Table, column_key, parse_table, read_text
 
 _MAHIMAHI_BITS = 1500 * 8
@@ -62,7 +62,8 @@ def read_trace(spec: TraceSpec) -> Trace:
 
 def _from_file(spec: TraceSpec, path: Path) -> tuple[Floats, Floats]:
     try:
-        text = read_text(path)
+        if not (text := read_text(path)).strip():
+            raise InputError(f"{path} is empty.")
         if re.search(r"[^0-9\s]", uncommented := re.sub(r"(?m)^#.*", "", text)):
             return _table(spec, parse_table(text, path))
         steps = _mahimahi(uncommented, path)
@@ -130,15 +131,17 @@ def _rates_bps(spec: TraceSpec, table: Table, column: str) -> Floats:
 
 
 def _times_s(table: Table, column: str) -> Floats:
-    is_dates = re.search(r"\d[-/:]\d|\d\.\d+\.\d", table.texts(column)[0])
+    is_dates = re.search(r"\d[-/:]\d|\d\.\d+\.\d{4}", table.texts(column)[0])
     if is_dates:
-        dates = table.values(column, parse_date)
+        dates = table.values(column, units.parse_date)
         times_s = np.array([(date - dates[0]).total_seconds() for date in dates])
     else:
         unit_s = _unit_in_title(table, column, units.time_unit) or 1.0
         times_s = np.array(
             table.numbers(column, lambda cell: units.parse_seconds(cell) * (1 if cell[-1].isalpha() else unit_s))
         )
+        if unit_s == 1 and times_s[0] > 1e11:
+            raise InputError(f"{table.where(0)}: this time is too large for seconds. Name the unit, as in time_ms.")
     gaps_s = np.diff(times_s)
     if len(back := np.flatnonzero(gaps_s <= 0)):
         raise InputError(f"{table.where(int(back[0]) + 1)}: the time does not rise. Sort the rows, or set `step`.")

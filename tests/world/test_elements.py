@@ -69,6 +69,17 @@ def test_selection(tmp_path, keys, names):
     assert list(satellites(tmp_path, TLE, **keys).nodes)[1:] == names
 
 
+@pytest.mark.parametrize(
+    ("revs_a_day", "eccentricity", "metres"), [(15.5, 0.001, 10), (2.006, 0.7, 150), (1.003, 0, 10)]
+)
+def test_interpolated_positions_stay_close_to_sgp4(tmp_path, revs_a_day, eccentricity, metres):
+    lines, times_s = made_up_tle(revs_a_day=revs_a_day, eccentricity=eccentricity), np.arange(0, 86400, 7.0)
+    exact_m = 1000 * Satrec.twoline2rv(*lines).sgp4_array(np.full(len(times_s), 2461157.5), times_s / 86400)[1]
+    ours_m = satellites(tmp_path, "\n".join(lines)).nodes["sat"].position_m(times_s)
+    np.testing.assert_allclose(ours_m[:, 2], exact_m[:, 2], atol=metres)
+    np.testing.assert_allclose(np.hypot(*ours_m.T[:2]), np.hypot(*exact_m.T[:2]), atol=metres)
+
+
 def test_the_epoch_defaults_to_the_day_of_the_elements(tmp_path):
     default, stated = (satellites(tmp_path, TLE, epoch).nodes["sat-0"] for epoch in (None, EPOCH))
     assert (place(default, 99) == place(stated, 99)).all()

@@ -1,5 +1,7 @@
 import contextlib
+import re
 from datetime import UTC, datetime
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,7 +13,8 @@ from world.worlds import at, contacts_s, world
 from sagsin_cosim.errors import InputError
 from sagsin_cosim.world.build import build_world
 from sagsin_cosim.world.keys import key_table
-from sagsin_cosim.world.schema import LINK_TYPES, NodeSpec, parse_date
+from sagsin_cosim.world.schema import LINK_TYPES, NodeSpec, ScenarioSpec, TraceSpec, TrafficSpec
+from sagsin_cosim.world.units import parse_date
 
 EXAMPLE = """\
 epoch: 2026-04-27T00:00:00Z
@@ -53,6 +56,11 @@ def test_overrides_merge_over_the_file(tmp_path):
     assert at(built.links["fibre"].arcs[0])[:3] == (1e6, 0.003, 0)
 
 
+def test_a_mistyped_name_in_an_override_gets_the_nearest(tmp_path):
+    with pytest.raises(InputError, match=r"Did you mean 'scenario\.links\.pass'"):
+        from_file(tmp_path, EXAMPLE, links={"pas": {"rate": "1Mbps"}})
+
+
 def test_names_and_numbers_are_read_as_typed(tmp_path):
     text = """
     nodes:
@@ -68,7 +76,16 @@ def test_names_and_numbers_are_read_as_typed(tmp_path):
 
 @pytest.mark.parametrize(
     "spelling",
-    ["2026-04-27", "2026/4/27 0:00 UTC", "2026-04-27T02:00:00+02:00", "2026-04-27 00:00:00z", datetime(2026, 4, 27)],
+    [
+        "2026-04-27",
+        "27.04.2026",
+        "4/27/2026 0:00",
+        "27 Apr 2026",
+        "2026/4/27 0:00 UTC",
+        "2026-04-27T02:00:00+02:00",
+        "2026-04-27 00:00:00z",
+        datetime(2026, 4, 27),
+    ],
 )
 def test_dates(spelling):
     assert parse_date(spelling) == datetime(2026, 4, 27, tzinfo=UTC)
@@ -173,3 +190,10 @@ def test_any_keys_give_a_sound_world_or_an_input_error(link_type, kind):
                 assert np.isfinite([window.rate_bps, window.delay_s, window.delay_slope, window.loss]).all()
 
     check()
+
+
+def test_the_manual_lists_every_key_and_its_example_builds(tmp_path):
+    manual = (Path(__file__).parents[2] / "docs/scenarios.md").read_text()
+    for cls in (ScenarioSpec, NodeSpec, TraceSpec, TrafficSpec, *LINK_TYPES.values()):
+        assert [name for name in key_table(cls) if not re.search(f"`{name}:?`", manual)] == []
+    assert len(from_file(tmp_path, manual.split("```")[1].removeprefix("yaml")).clients) == 8

@@ -74,6 +74,13 @@ def test_table1_is_the_articles_table():
     assert at(built_in("table1", seed=1).arcs[0]).delay_s != at(world.arcs[0]).delay_s
 
 
+@pytest.mark.parametrize("name", NAMES)
+def test_any_scenario_can_be_made_propagation_only(name):
+    for link in built_in(name, propagation_only=True).links.values():
+        assert (link.shared, link.half_duplex, link.mac, link.traffic) == (False, False, "scheduled", ())
+        assert set(link.arcs[1].profile.window(0).rate_bps) <= {0, 1e12}
+
+
 def test_star_shares_one_profile_among_its_wires():
     world = built_in("star", clients=1000, rate="1Mbps", loss=0.05)
     assert list(world.nodes)[:3] == ["server", "client-0", "client-1"]

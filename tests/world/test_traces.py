@@ -65,7 +65,9 @@ def test_a_silent_direction_takes_the_other_down():
     ("text", "message"),
     [
         ("5\n3\n", "3 comes after 5"),
-        ("", "last timestamp"),
+        ("", "is empty"),
+        ("0", "last timestamp"),
+        ("timestamp,rate_bps\n1713543780000,5", "Name the unit"),
         ("0 5\n1 6", "column names"),
         ("0,5\n1,6", "column names"),
         ("time,rate\n0,5", "no clear unit"),
