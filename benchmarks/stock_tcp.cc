@@ -27,9 +27,10 @@ int main(int argc, char** argv)
     PacketSinkHelper("ns3::TcpSocketFactory", InetSocketAddress(Ipv4Address::GetAny(), port))
         .Install(server)
         .Get(0)
-        ->TraceConnectWithoutContext("Rx",
-                                     Callback<void, Ptr<const Packet>, const Address&>(
-                                         [&](Ptr<const Packet>, const Address&) { arrivalS = Now().GetSeconds(); }));
+        ->TraceConnectWithoutContext(
+            "Rx", Callback<void, Ptr<const Packet>, const Address&>([&](Ptr<const Packet>, const Address&) {
+                arrivalS = Now().GetSeconds();
+            }));
 
     PointToPointHelper wire;
     wire.SetDeviceAttribute("DataRate", StringValue(argv[3]));

@@ -41,6 +41,10 @@ class Installation:
         return self.core_library.with_name(self.core_library.name.replace("-core", f"-{module}"))
 
     @property
+    def compile_options(self) -> list[str]:
+        return ["-std=c++20", *(f"-D{name}" for name in self.defines), "-isystem", str(self.include_dir)]
+
+    @property
     def libraries(self) -> list[Path]:
         return sorted(self.core_library.parent.glob(self.library("*").name))
 

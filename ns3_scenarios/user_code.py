@@ -40,10 +40,8 @@ class UserCode:
 
 
 def _compile(source: Path, *options: str) -> str:
-    ns3 = bindings.installation()
-    command = [*shlex.split(os.environ.get("CXX", "g++")), "-std=c++20", "-O2", "-fPIC"]
-    command += [f"-D{name}" for name in ns3.defines]
-    command += ["-isystem", str(ns3.include_dir), "-I", str(bindings.MODULE_INCLUDE_DIR), *options, str(source)]
+    command = [*shlex.split(os.environ.get("CXX", "g++")), "-O2", "-fPIC", *bindings.installation().compile_options]
+    command += ["-I", str(bindings.MODULE_INCLUDE_DIR), *options, str(source)]
     done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
     if done.returncode:
         raise InputError(f"network.load: {source} does not compile:\n{done.stderr.strip()}")

@@ -1,6 +1,6 @@
 _target_: sagsin_cosim.network.bridge.Ns3Backend
 pcap: false
-attributes: {}
+attributes: null
 load: []
 setup: null
-traces: {}
+traces: null

@@ -1,5 +1,5 @@
 # SAGSIN_NS3_PREFIX names an installed ns-3 to use instead of the wheel.
-set(SAGSIN_NS3_PREFIX "$ENV{SAGSIN_NS3_PREFIX}" CACHE PATH "Prefix of an installed ns-3")
+set(SAGSIN_NS3_PREFIX "$ENV{SAGSIN_NS3_PREFIX}")
 
 # The wheel's CMake package does not load, so one script finds either kind, here and for users' sources.
 execute_process(

@@ -3,7 +3,7 @@
 import sys
 import threading
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -108,17 +108,17 @@ def _flatten(attributes: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[
             yield full_name, str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _listed(value: str | list[str]) -> list[str]:
-    return [value] if isinstance(value, str) else value
+def _listed(value: str | list[str] | None) -> list[str]:
+    return [value] if isinstance(value, str) else value or []
 
 
 @dataclass(frozen=True)
 class Ns3Backend:
     pcap: bool | str | list[str] = False
-    attributes: dict[str, Any] = field(default_factory=dict)
-    load: str | list[str] = field(default_factory=list)
+    attributes: dict[str, Any] | None = None
+    load: str | list[str] | None = None
     setup: str | dict[str, Any] | None = None
-    traces: str | list[str] | dict[str, str] = field(default_factory=dict)
+    traces: str | list[str] | dict[str, str] | None = None
 
     def start(self, world: World, transport: Transport, out_dir: Path) -> Network:
         out_dir.mkdir(parents=True, exist_ok=True)
@@ -128,7 +128,7 @@ class Ns3Backend:
             seed=world.seed,
             transport=transport,
             pcap=self._captured_links(world),
-            attributes=dict(_flatten(self.attributes)),
+            attributes=dict(_flatten(self.attributes or {})),
             load=self._user_files(),
             setup={"_target_": self.setup} if isinstance(self.setup, str) else self.setup,
             traces=self._traces_by_name(),

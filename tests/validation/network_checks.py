@@ -8,14 +8,13 @@ from pathlib import Path
 
 from network_rig import S, carry, running, spokes, took_s
 
-from ns3_scenarios import bindings
+import stock_tcp
 from sagsin_cosim.network.bridge import Ns3Backend
 from sagsin_cosim.network.protocol import Transport
 from sagsin_cosim.world.build import build_world
 from sagsin_cosim.world.timeline import contacts
 
 MODEL_BYTES = 971_048
-STOCK_TCP = Path(__file__).parents[2] / "benchmarks" / "stock_tcp.cc"
 
 
 def ltp_on_clean_links():
@@ -48,20 +47,11 @@ def ltp_resending():
     ]
 
 
-def build_stock_tcp(program, optimisation):
-    ns3 = bindings.installation()
-    libraries = map(ns3.library, ("core", "network", "internet", "applications", "point-to-point"))
-    options = ["-std=c++20", optimisation, *(f"-D{name}" for name in ns3.defines), "-isystem", ns3.include_dir]
-    subprocess.run(
-        ["g++", *options, STOCK_TCP, *libraries, f"-Wl,-rpath,{ns3.core_library.parent}", "-o", program], check=True
-    )
-
-
 def tcp_beside_stock_ns3():
     cases = [("50Mbps", "3ms"), ("10Mbps", "20ms"), ("1Mbps", "50ms")]
     links = {f"link{index}": {"rate": rate, "delay": delay} for index, (rate, delay) in enumerate(cases)}
     with running(spokes(**links), transport="tcp") as network, tempfile.TemporaryDirectory() as scratch:
-        build_stock_tcp(f"{scratch}/stock", "-O0")
+        stock_tcp.build(Path(scratch, "stock"), "-O0")
         outcomes = carry(network, *((name, "server", MODEL_BYTES) for name in links))
         stock = [subprocess.check_output([f"{scratch}/stock", "1", str(MODEL_BYTES), *case]) for case in cases]
     return [
