@@ -30,12 +30,12 @@ def read_sends(path: Path, world: World) -> list[Send]:
             )
         return name
 
-    ends = ([node(*each) for each in enumerate(table.values(column, str))] for column in ("src", "dst"))
-    columns = table.numbers("start_s", parse_seconds), *ends
+    starts_s, sizes = table.numbers("start_s", parse_seconds), table.sizes("bytes")
+    srcs, dsts = ([node(*each) for each in enumerate(table.values(column, str))] for column in ("src", "dst"))
     labels = table.texts("content") if "content" in table else [""] * len(table)
     contents: dict[tuple[str, str, int], int] = {}
     sends = []
-    for row, (start_s, src, dst, size, label) in enumerate(zip(*columns, table.sizes("bytes"), labels, strict=True)):
+    for row, (start_s, src, dst, size, label) in enumerate(zip(starts_s, srcs, dsts, sizes, labels, strict=True)):
         if not 0 <= start_s <= LATEST_START_S:
             raise InputError(f"{table.where(row)}: start_s is {start_s:g}, and must be from 0 to {LATEST_START_S:g}.")
         if not 0 <= size <= MAX_TRANSFER_BYTES:

@@ -4,7 +4,6 @@ import shutil
 from pathlib import Path
 
 import pytest
-import safetensors.numpy
 
 from sagsin_cosim.cli.report import write_report
 from sagsin_cosim.results.folder import RunFolder
@@ -23,15 +22,13 @@ def test_its_tables_are_read(kept):
     assert run.clients.energy_j.sum() == pytest.approx(run.summary["energy_j"])
 
 
-def test_its_checkpoint_holds_the_final_model(kept):
+def test_it_goes_back_to_its_checkpoint_after_the_first_round(kept):
     with RunFolder.reopen(kept) as folder:
-        arrays = folder.read_checkpoint().arrays
-        model = safetensors.numpy.load_file(kept / "model.safetensors")
+        checkpoint = folder.read_checkpoint()
         folder.restore()
-    assert {float(value) for array in model.values() for value in array.flat} <= {
-        float(value) for array in arrays.values() for value in array.flat
-    }
-    assert len(RunData(kept).transfers) == 8
+    assert checkpoint.state["learned"]["accuracy"] == 0.111
+    assert {array.size for array in checkpoint.arrays.values()} == {784 + 1 + 10 + 10}
+    assert (len(RunData(kept).rounds), len(RunData(kept).transfers), RunData(kept).summary) == (1, 4, {})
 
 
 def test_its_reports_are_built(kept):
