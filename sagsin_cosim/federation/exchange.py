@@ -24,6 +24,7 @@ class Exchange:
         self._ids = itertools.count(1)
         self._open: dict[int, tuple[Send, int, Direction, Callable[[Outcome], None]]] = {}
         self._waking = 0
+        self._payers: dict[int, int] = {}
         self._ended: list[Ended] = []
         self._charged: list[int] = []
         self._deaths: list[tuple[str, int]] = []
@@ -43,8 +44,9 @@ class Exchange:
         self.network.send(send)
         return send.id
 
-    def charge(self, client: int) -> None:
-        self._charged.append(client)
+    def charge_on_start(self, transfer_id: int, client: int) -> None:
+        """An upload spends privacy once it starts, whether or not it arrives."""
+        self._payers[transfer_id] = client
 
     def wait(self, until_ns: int, *, for_all: bool = False) -> None:
         """Run to the end of the next waking transfer, or of all of them, but not past `until_ns`."""
@@ -70,10 +72,12 @@ class Exchange:
         progress = self.network.advance(until_ns, count)
         self._deaths += progress.deaths
         self.dead.update(name for name, _ in progress.deaths)
+        self._charged += [self._payers[each] for each in progress.started if each in self._payers]
         undelivered = {outcome.id for outcome in progress.outcomes if outcome.status != "delivered"}
         for outcome in progress.outcomes:
             send, round_number, direction, on_end = self._open.pop(outcome.id)
             self._waking -= send.wakes
+            self._payers.pop(outcome.id, None)
             # An upload whose download never arrived did not exist, and a node's own update crosses no link.
             if send.after not in undelivered and send.src != send.dst:
                 self._ended.append(Ended(send, outcome, round_number, direction))

@@ -146,9 +146,7 @@ class Fleet:
 
         def uploaded(outcome: Outcome) -> None:
             upload = as_upload(client.name, version, client.uploads, outcome)
-            if outcome.started:
-                client.uploads += 1
-                exchange.charge(client.index)
+            client.uploads += outcome.started
             if upload:
                 client.delivered_version = version
             client.busy, client.round_trip_ns = False, max(0, outcome.end_ns - start_ns)
@@ -168,7 +166,9 @@ class Fleet:
             wakes=False,
             content=version if edge_model is None else edge_model,
         )
-        return download, self.send_update(client.name, sender, uploaded, after=download, compute_ns=client.compute_ns)
+        update = self.send_update(client.name, sender, uploaded, after=download, compute_ns=client.compute_ns)
+        exchange.charge_on_start(update, client.index)
+        return download, update
 
     def send_update(self, src: str, dst: str, on_end: Callable[[Outcome], None], **fields: int) -> int:
         sizes = self.sizes

@@ -49,7 +49,7 @@ class Tally:
 
     now_ns: int
     transfers: list[Ended]
-    charged: list[int]  # a client's position for each of its uploads that had started, and has now ended
+    charged: list[int]  # a client's position for each of its uploads that started
     deaths: list[tuple[str, int]]
     usage: Usage
     open_transfers: int

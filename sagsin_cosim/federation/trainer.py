@@ -96,7 +96,16 @@ class Trainer:
                 if not finite:
                     self._applied.non_finite[upload.sender] += 1
                 elif each := self._receive(upload, change, _CLIENT_STREAM, samples, version - upload.version):
+                    if each.staleness:
+                        self._rebase_statistics(each, jobs[place].start)
                     yield each
+
+    def _rebase_statistics(self, stale: Contribution, start: Tensor) -> None:
+        """BatchNorm's statistics are estimates, not steps: stale changes to them would add up and overshoot."""
+        statistics = slice(self._learner.parameter_size, None)
+        if self._learner.parameter_size < len(start):
+            drift = start[statistics] - self.model[statistics]
+            stale.change[statistics] += drift if stale.delivered is None else drift * stale.delivered[statistics]
 
     def _receive(
         self, upload: Upload, change: Tensor, stream: int, samples: int, staleness: int

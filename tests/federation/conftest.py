@@ -24,6 +24,7 @@ class ToyLearner:
         self.goals = torch.tensor(goals, dtype=torch.float32)
         self.size, self.samples, self.flops, self.notes = self.goals.shape[1], samples, [0.0] * len(samples), {}
         self.ledger = Ledger([0.0] * len(samples), [0] * len(samples), max_uploads)
+        self.parameter_size = min(self.size, 4)  # any further values stand for running statistics
         self.jobs = []
 
     def initial(self):

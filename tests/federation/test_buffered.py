@@ -41,6 +41,13 @@ def test_many_jobs_for_a_small_buffer_take_a_smaller_step_and_so_converge(toy):
     assert toy(*overrides, "rounds=300", "federation.step=1", **clients).rounds.accuracy.abs().max() > 3 * 0.08
 
 
+def test_running_statistics_move_towards_a_stale_clients_own(toy):
+    client = {"goal": [8] * 5}
+    result = toy("federation=buffered", "federation.size=1", "rounds=2", a=client, b=client)
+    # Both go from 0 to 4. The second step still counts for the weights, but the statistic is there already.
+    assert result.model == approx([4 + 4 / 2**0.5] * 4 + [4])
+
+
 def test_a_deadline_empties_the_buffer_and_cancels_nothing(toy):
     result = toy("federation=buffered", "federation.deadline_s=3", "rounds=3", a={"compute_s": 2})
     assert result.rounds[["time_s", "aggregated", "staleness_mean"]].values.tolist() == [
