@@ -20,6 +20,8 @@ from omegaconf.errors import OmegaConfBaseException
 from sagsin_cosim.errors import InputError, nearest_hint
 
 CONF_MODULE = "sagsin_cosim.conf"
+# Their choices do not list every key that they take.
+_OPEN_GROUPS = ("scenario", "network")
 
 
 def load_config(overrides: Iterable[str] = (), name: str = "config") -> DictConfig:
@@ -47,7 +49,12 @@ def explain(error: Exception, name: str = "config") -> str:
     text = str(error)
     if text.startswith("Could not override '"):
         key = text.split("'")[1]
-        return f"Unknown key '{key}'. {nearest_hint(key, _known_keys(name))}\n{text.partition(chr(10))[2]}".strip()
+        group, _, inner = key.partition(".")
+        if owners := [choice for choice, keys in _choices(group).items() if inner in keys]:
+            return f"Unknown key '{key}': it belongs to {group}={' or '.join(owners)}, so choose that too."
+        known = _known_keys(name)
+        hint = "" if "." in inner and group in _OPEN_GROUPS else f" {nearest_hint(key, known)}"
+        return f"Unknown key '{key}'.{hint}" + (f" To add it, write ++{key}=VALUE." if group in _OPEN_GROUPS else "")
     return text
 
 
@@ -102,7 +109,7 @@ def refuse_unknown(group: str, keys: Iterable[Any], known: Iterable[str]) -> Non
 def refuse_unknown_in_choice(group: str, node: Any) -> None:
     """Check a built-in choice's keys against its file, for a target that is slow to import."""
     if isinstance(node, Mapping):
-        alike = [choice for choice in _choices(group) if choice.get("_target_") == node.get("_target_")]
+        alike = [choice for choice in _choices(group).values() if choice.get("_target_") == node.get("_target_")]
         if alike and not any("defaults" in choice for choice in alike):
             refuse_unknown(group, node, dict.fromkeys(key for choice in alike for key in choice))
 
@@ -167,14 +174,15 @@ def _dotted(group: str, key: object) -> str:
     return f"{group}.{key}" if group else str(key)
 
 
-def _choices(group: str) -> list[dict[str, Any]]:
+def _choices(group: str) -> dict[str, dict[str, Any]]:
     folder = resources.files(CONF_MODULE) / group
     files = sorted(folder.iterdir(), key=str) if folder.is_dir() else []
-    return [msgspec.yaml.decode(file.read_bytes()) or {} for file in files if file.name.endswith(".yaml")]
+    named = {file.name.removesuffix(".yaml"): file for file in files if file.name.endswith(".yaml")}
+    return {choice: msgspec.yaml.decode(file.read_bytes()) or {} for choice, file in named.items()}
 
 
 def _is_default(group: str, key: str, value: Any) -> bool:
-    return any(key in choice and plain(OmegaConf.create(choice))[key] == value for choice in _choices(group))
+    return any(key in choice and plain(OmegaConf.create(choice))[key] == value for choice in _choices(group).values())
 
 
 def _known_keys(name: str) -> list[str]:
@@ -182,5 +190,5 @@ def _known_keys(name: str) -> list[str]:
     top = msgspec.yaml.decode((resources.files(CONF_MODULE) / f"{name}.yaml").read_bytes())
     groups = [group for entry in top.pop("defaults") if isinstance(entry, dict) for group in entry]
     keys = [*top, *groups, *(f"{key}.{inner}" for key in top if isinstance(top[key], dict) for inner in top[key])]
-    keys += [f"{group}.{key}" for group in groups for choice in _choices(group) for key in choice]
+    keys += [f"{group}.{key}" for group in groups for choice in _choices(group).values() for key in choice]
     return list(dict.fromkeys(keys))

@@ -43,6 +43,8 @@ def test_a_bad_key_is_named_before_the_network_starts(configure, tmp_path, monke
     [
         ("selection=delay_awar", "selection: unknown choice 'delay_awar'. Did you mean 'delay_aware'?"),
         ("train.epoch=1", "Unknown key 'train.epoch'. Did you mean 'train.epochs'?"),
+        ("codec.fraction=0.1", "'codec.fraction': it belongs to codec=topk, so choose that too."),
+        ("scenario.links.shore.rate=1Mbps", "To add it, write ++scenario.links.shore.rate=VALUE."),
         ("selction=random", "Did you mean 'selection'?"),
     ],
 )
