@@ -27,7 +27,7 @@ from sagsin_cosim.world.model import NS_PER_S, Arc, Link, Node, World
 from sagsin_cosim.world.timeline import contact_at, contacts
 
 # These bound what a long run or a large constellation spends on its report.
-_MOST_PAIR_HOURS = 5000  # of contact plan
+_MOST_PAIR_HOURS = 20_000  # of contact plan
 _MOST_TRACKS_OF_A_GROUP = 12
 _ORBIT_TRACK_S = 6000
 _OTHER_TRACK_S = 1200

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -62,10 +63,9 @@ class RunData:
     def tracks(self) -> pd.DataFrame:
         return self._table(layout.TRACKS, records.TrackRecord)
 
-    @cached_property
-    def traces(self) -> dict[str, pd.DataFrame]:
-        paths = sorted((self.path / layout.TRACES).glob("*.csv"))
-        return {path.stem: _read_csv(path, ["time_s", "source", "value"], ["source"]) for path in paths}
+    def traces(self, most_rows: int | None = None) -> Iterator[tuple[str, pd.DataFrame]]:
+        for path in sorted((self.path / layout.TRACES).glob("*.csv")):
+            yield path.stem, _read_csv(path, ["time_s", "source", "value"], ["source"], most_rows)
 
     @property
     def metric_columns(self) -> list[str]:

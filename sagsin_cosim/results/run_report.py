@@ -29,6 +29,7 @@ from sagsin_cosim.results.timeline import timeline_figures
 
 MOST_TRANSFERS = 100_000  # so that the report's time and memory do not grow with the run
 _MOST_LINK_BARS = 12
+_MOST_TRACE_ROWS = 2_000_000
 _MOST_TRACE_POINTS = 2000  # of each source
 _ENERGY_PARTS = {"transmit": PALETTE[0], "receive": PALETTE[5], "compute": PALETTE[2], "idle": "#aab4be"}
 
@@ -62,8 +63,8 @@ def run_page(run: RunData) -> Page:
             *([Listing("Versions and outcome", _yaml(run.summary))] if run.summary else []),
         ],
     }
-    title = "Network run" if "sends" in run.config else "Federated learning run"
-    subtitle = " · ".join(filter(None, [" ".join(run.overrides or ()), _fleet(run.nodes)]))
+    title, fleet = ("Network run", "") if "sends" in run.config else ("Federated learning run", _fleet(run.nodes))
+    subtitle = " · ".join(filter(None, [" ".join(run.overrides or ()), fleet]))
     return Page(title, subtitle, headline(run.summary) if run.summary else {}, notes, sections)
 
 
@@ -76,7 +77,7 @@ def _fleet(nodes: pd.DataFrame) -> str:
     clients = nodes[nodes.role == "client"]
     kinds = in_kind_order(clients.kind)
     described = f"{len(kinds)} kinds" if len(kinds) > 3 else ", ".join(kinds)
-    return f"{len(nodes):,} nodes, {len(clients):,} of them clients ({described})" if kinds else ""
+    return f"{len(clients):,} of {len(nodes):,} nodes train ({described})" if kinds else ""
 
 
 def _learning(run: RunData) -> list[Item]:
@@ -137,14 +138,15 @@ def _links(run: RunData) -> list[Item]:
 
 def _traces(run: RunData) -> list[Item]:
     figures: list[Item] = []
-    for name, trace in run.traces.items():
+    for name, trace in run.traces(_MOST_TRACE_ROWS):
+        caption = f"The first {_MOST_TRACE_ROWS:,} rows. " * (len(trace) == _MOST_TRACE_ROWS)
         trace = trace.assign(value=pd.to_numeric(trace.value, errors="coerce")).dropna(subset="value")
         sources = trace.source.value_counts(sort=False).nlargest(len(PALETTE)).index
         series = []
         for index, source in enumerate(sources):
             points = _thinned(trace[trace.source == source])
             series.append(Series(source, "step", points.time_s, points.value, PALETTE[index], weight=0.7))
-        caption = f"The {len(sources)} sources that changed most often." * (len(sources) < trace.source.nunique())
+        caption += f"The {len(sources)} sources that changed most often." * (len(sources) < trace.source.nunique())
         x, stem = scaled_axis("Simulated time", trace.time_s, SECONDS), curves.file_stem(f"trace_{name}")
         figures += [Figure(stem, f"Trace: {name}", x, Axis(name), series, caption, wide=True)] * bool(series)
     return figures

@@ -23,6 +23,7 @@ _COLORS = {
 }
 
 Span = tuple[float, float]
+Bar = tuple[str, float, float, str]  # its node, start, end and note
 
 
 def waiting_spans(transfer: Any, gaps: list[Span]) -> list[Span]:
@@ -45,6 +46,24 @@ def waiting_spans(transfer: Any, gaps: list[Span]) -> list[Span]:
 def _between(spans: list[Span], start_s: float, end_s: float) -> list[Span]:
     edges = [start_s, *itertools.chain.from_iterable(spans), end_s]
     return [(first, last) for first, last in zip(edges[::2], edges[1::2], strict=True) if first < last]
+
+
+def _work_bars(transfers: pd.DataFrame, gaps: dict[str, list[Span]]) -> dict[str, list[Bar]]:
+    bars: dict[str, list[Bar]] = defaultdict(list)
+    last_end_s: dict[str, float] = {}
+    for transfer in transfers.itertuples():
+        note = f"round {transfer.round}, " * bool(transfer.round) + (transfer.reason or transfer.status)
+        if transfer.compute_s and not transfer.down:
+            # One that was cut off while computing has only the time since its download.
+            ready_s = transfer.start_s - transfer.compute_s
+            start_s = ready_s if transfer.started else max(ready_s, last_end_s.get(transfer.owner, transfer.start_s))
+            bars["compute"].append((transfer.owner, start_s, transfer.start_s, note))
+        waits = waiting_spans(transfer, gaps.get(transfer.owner, [])) if transfer.wait_contact_s else []
+        bars["waiting for contact"] += [(transfer.owner, *span, note) for span in waits]
+        moving = _between(waits, transfer.start_s, transfer.end_s)
+        bars["download" if transfer.down else "upload"] += [(transfer.owner, *span, note) for span in moving]
+        last_end_s[transfer.owner] = transfer.end_s
+    return bars
 
 
 def timeline_figures(transfers: pd.DataFrame, nodes: pd.DataFrame, contacts: pd.DataFrame) -> list[Figure]:
@@ -70,34 +89,18 @@ def _timeline(name: str, title: str, transfers: pd.DataFrame, nodes: pd.DataFram
     names = list(dict.fromkeys([*listed.name, *shown.owner]))
     rows = {node: row for row, node in enumerate(names)}
 
-    bars: dict[str, list[tuple[int, float, float, str]]] = {phase: [] for phase in _COLORS}
     windows: dict[str, list[Span]] = defaultdict(list)
     for contact in contacts[contacts.node.isin(owners) & (contacts.start_s < until_s)].itertuples():
         windows[contact.node].append((contact.start_s, contact.end_s))
-        if len(bars["in contact"]) < MOST_CONTACTS:
-            bars["in contact"].append((rows[contact.node], contact.start_s, min(contact.end_s, until_s), ""))
-    gaps = {
-        n: _between(windows[n], 0, known_s) for n, known_s in zip(listed.name, listed.contacts_until_s, strict=True)
-    }
-
-    last_end_s: dict[str, float] = {}
-    for transfer in shown.itertuples():
-        row = rows[transfer.owner]
-        note = f"round {transfer.round}, " * bool(transfer.round) + (transfer.reason or transfer.status)
-        if transfer.compute_s and not transfer.down:
-            # One that was cut off while computing has only the time since its download.
-            ready_s = transfer.start_s - transfer.compute_s
-            start_s = ready_s if transfer.started else max(ready_s, last_end_s.get(transfer.owner, transfer.start_s))
-            bars["compute"].append((row, start_s, transfer.start_s, note))
-        waits = waiting_spans(transfer, gaps.get(transfer.owner, [])) if transfer.wait_contact_s else []
-        bars["waiting for contact"] += [(row, *span, note) for span in waits]
-        moving = _between(waits, transfer.start_s, transfer.end_s)
-        bars["download" if transfer.down else "upload"] += [(row, *span, note) for span in moving]
-        last_end_s[transfer.owner] = transfer.end_s
+    known_s = dict(zip(listed.name, listed.contacts_until_s, strict=True))
+    bars = _work_bars(shown, {node: _between(windows[node], 0, known_s[node]) for node in known_s})
+    in_order = sorted((start_s, end_s, node) for node, spans in windows.items() for start_s, end_s in spans)
+    bars["in contact"] = [(node, start_s, min(end_s, until_s), "") for start_s, end_s, node in in_order[:MOST_CONTACTS]]
+    contacts_until_s = min([until_s, *known_s.values(), *(span[0] for span in in_order[MOST_CONTACTS:])])
 
     series = []
     for phase, color in _COLORS.items():
-        if drawn := [bar for bar in bars[phase] if bar[2] > bar[1]]:
+        if drawn := [(rows[node], start, end, note) for node, start, end, note in bars[phase] if end > start]:
             places, starts_s, ends_s, notes = zip(*drawn, strict=True)
             weight = 1.3 if phase == "in contact" else 0.9
             series.append(Series(phase, "row", ends_s, places, color, low=starts_s, weight=weight, notes=notes))
@@ -110,4 +113,6 @@ def _timeline(name: str, title: str, transfers: pd.DataFrame, nodes: pd.DataFram
     caption = "A node is in contact while any of its own links is up. A wait at a relay is drawn at the "
     caption += "start of a download, or at the end of an upload."
     caption += f" These are the first {len(shown):,} transfers, up to {duration(until_s)}." * cut
+    if contacts_until_s < until_s:
+        caption += f" Contacts are drawn up to {duration(contacts_until_s)}."
     return Figure(name, title, time, Axis("Node", categories=names), series, caption, wide=True)
