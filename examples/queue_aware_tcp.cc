@@ -1,4 +1,4 @@
-// A TCP congestion control: NewReno that stops growing its window while the round trip shows a standing
+// A TCP congestion control: NewReno that shrinks its window slowly while the round trip shows a standing
 // queue.
 #include "ns3/double.h"
 #include "ns3/tcp-congestion-ops.h"
@@ -17,7 +17,7 @@ class TcpQueueAware : public TcpNewReno
                 .AddConstructor<TcpQueueAware>()
                 .AddAttribute("Tolerance",
                               "The window grows while the round trip is below this many minima",
-                              DoubleValue(1.5),
+                              DoubleValue(3),
                               MakeDoubleAccessor(&TcpQueueAware::m_tolerance),
                               MakeDoubleChecker<double>(1));
         return tid;
@@ -33,7 +33,10 @@ class TcpQueueAware : public TcpNewReno
         if (!queueStands || state->GetCwndInSegments() < 4)
         {
             TcpNewReno::IncreaseWindow(state, segmentsAcked);
+            return;
         }
+        state->m_cWnd -= state->m_segmentSize / state->GetCwndInSegments();
+        state->m_ssThresh = state->m_cWnd.Get();
     }
 
   private:

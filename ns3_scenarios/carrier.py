@@ -17,7 +17,8 @@ def tcp_defaults(transport: Transport, user_attributes: Mapping[str, str]) -> di
     """The TCP transport's attributes. What the user has set on ns-3's sockets is not fitted."""
     congestion = user_attributes.get("ns3::TcpL4Protocol::SocketType", transport.congestion)
     congestion = congestion if "::" in congestion else f"ns3::{congestion}"
-    attributes.find_type("transport.congestion", congestion, "ns3::TcpCongestionOps")
+    if congestion != "ns3::TcpCubic":  # ns-3.37 registers it under the wrong parent
+        attributes.find_type("transport.congestion", congestion, "ns3::TcpCongestionOps")
     values = {"Congestion": congestion, "ReconnectAfter": f"{transport.reconnect_after_s:f}s"}
     for name in "SegmentSize", "SndBufSize", "RcvBufSize":
         values[f"Fit{name}"] = "true" if transport.fit and f"ns3::TcpSocket::{name}" not in user_attributes else "false"

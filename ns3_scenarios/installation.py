@@ -42,7 +42,7 @@ class Installation:
 
     @property
     def compile_options(self) -> list[str]:
-        return ["-std=c++20", *(f"-D{name}" for name in self.defines), "-isystem", str(self.include_dir)]
+        return ["-std=c++20", *(f"-D{name}" for name in self.defines), "-I", str(self.include_dir)]
 
     @property
     def libraries(self) -> list[Path]:

@@ -17,6 +17,8 @@ from sagsin_cosim.errors import SimulatorError
 LOG_NAME = "ns3.log"
 POLL_MS = 100
 LOG_LINES_SHOWN = 25
+# The simulator needs no BLAS threads, and allocates a packet and an event at a time.
+_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "GLIBC_TUNABLES": "glibc.malloc.tcache_count=8192"}
 
 
 def _release(process: subprocess.Popen[bytes], socket_dir: str) -> None:
@@ -38,7 +40,7 @@ class SimulatorProcess:
                 [sys.executable, "-P", "-m", "ns3_scenarios", endpoint, "--owner", str(os.getpid())],
                 stdin=subprocess.DEVNULL,
                 stderr=log,
-                env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
+                env={**_ENVIRONMENT, **os.environ},
                 start_new_session=True,  # Ctrl-C is the controller's to handle
             )
         self._release = weakref.finalize(self, _release, self._process, socket_dir)

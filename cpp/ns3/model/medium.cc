@@ -38,7 +38,7 @@ void Medium::RequestTurn(Arc& arc)
     {
         NoteBacklog(true);
         // Through an event, so that a transport is never called back from within its own call.
-        ServeAt(NowNs());
+        ServeAt(std::max(NowNs(), m_freeNs));
     }
 }
 
@@ -171,7 +171,13 @@ void Medium::Radiate(Arc& arc, const Frame& frame, int64_t endNs)
     {
         propagate(listener, frame.packet->Copy());
     }
-    ServeAt(endNs);
+    // With nothing left to send, save the event that would only find that out.
+    m_freeNs = endNs;
+    m_serving = m_turns.size() > 1 || arc.HasFrame();
+    if (m_serving)
+    {
+        ServeAt(endNs);
+    }
 }
 
 } // namespace ns3::sagsin

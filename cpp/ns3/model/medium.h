@@ -45,7 +45,8 @@ class Medium : public Object
     static int64_t SlowestEndNs(Frame& frame, uint32_t bytes);
 
     int64_t m_burstNs{0};
-    bool m_serving{false};
+    bool m_serving{false}; //!< a call of Serve is on its way
+    int64_t m_freeNs{0};
     std::deque<Arc*> m_urgent;
     std::deque<Arc*> m_turns; //!< the front holds the grant
     int64_t m_grantEndNs{-1}; //!< -1 until the holder has sent

@@ -4,9 +4,8 @@
 #include "tcp-transport.h"
 
 #include "ns3/inet-socket-address.h"
-#include "ns3/internet-stack-helper.h"
 #include "ns3/ipv4-l3-protocol.h"
-#include "ns3/ipv4-static-routing-helper.h"
+#include "ns3/ipv4-static-routing.h"
 #include "ns3/object-ptr-container.h"
 #include "ns3/pointer.h"
 #include "ns3/tcp-bbr.h"
@@ -26,6 +25,21 @@ constexpr uint32_t IP_HEADER_BYTES = 20;
 constexpr uint32_t HEADER_BYTES = IP_HEADER_BYTES + 32; // TCP with timestamps
 constexpr double NS3_BUFFER_BYTES = 131072;
 constexpr uint32_t FIRST_BBR_STREAM = 1U << 31; // past those of the arcs
+
+/// ns-3's TCP asks for a route for each segment.
+class OneRoute : public Ipv4StaticRouting
+{
+  public:
+    explicit OneRoute(Ipv4Address source) { m_route->SetSource(source); }
+
+    Ptr<Ipv4Route> RouteOutput(Ptr<Packet>, const Ipv4Header&, Ptr<NetDevice>, Socket::SocketErrno&) override
+    {
+        return m_route;
+    }
+
+  private:
+    Ptr<Ipv4Route> m_route{Create<Ipv4Route>()};
+};
 
 /// ns-3 can close a socket only gracefully, by sending all that it still holds.
 struct SocketAccess : TcpSocketBase
@@ -55,15 +69,12 @@ TcpFlow::TcpFlow(TcpTransport& transport, uint32_t index, Site& src, Site& dst)
 TcpFlow::Host TcpFlow::MakeHost(Site& site, End end)
 {
     auto node = CreateObject<Node>();
-    InternetStackHelper stack;
-    stack.SetIpv6StackInstall(false);
-    stack.SetRoutingHelper(Ipv4StaticRoutingHelper());
-    stack.Install(node);
-    auto ip = node->GetObject<Ipv4L3Protocol>();
-    ip->AddAddress(0, Ipv4InterfaceAddress(site.Address(), Ipv4Mask("255.0.0.0")));
-
+    auto ip = CreateObject<Ipv4L3Protocol>();
+    ip->SetRoutingProtocol(CreateObject<OneRoute>(site.Address()));
+    node->AggregateObject(ip);
+    auto tcp = CreateObject<TcpL4Protocol>();
+    node->AggregateObject(tcp);
     // Segments go straight between TCP and the arcs, which do the queueing and forwarding.
-    auto tcp = node->GetObject<TcpL4Protocol>();
     tcp->SetDownTarget(IpL4Protocol::DownTargetCallback(
         [this, end](Ptr<Packet> packet, Ipv4Address src, Ipv4Address dst, uint8_t protocol, Ptr<Ipv4Route>) {
             SendDown(end, packet, src, dst, protocol);
