@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from ctypes import CFUNCTYPE, c_double, c_int64, c_uint32, c_void_p, cast
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,7 @@ class Scenario:
         self.world = world
         self.user_code = user_code
         self._kept: list[Any] = []
-        self.fabric = self.ns.sagsin.Fabric(world.seed, self.keep(self._load_window))
+        self.fabric = self.ns.sagsin.Fabric(world.seed, self._address(self._load_window, c_uint32, c_int64))
         self.ns.sagsin.Fabric.Run.__release_gil__ = True  # the thread that watches the controller must get to run
         self.sites: dict[Node, Any] = {}
         self.links: dict[Link, Any] = {}
@@ -94,7 +95,7 @@ class Scenario:
             self._placed.add(node)
             ns = bindings.include("sagsin/track-mobility.h")
             mobility = ns.CreateObject[ns.sagsin.TrackMobility]()
-            mobility.SetLoader(self.keep(functools.partial(_load_track, node, mobility)))
+            mobility.SetLoader(self._address(functools.partial(_load_track, node, mobility), c_double))
             self.site(node).node.AggregateObject(mobility)
 
     def keep(self, anything: Any) -> Any:
@@ -107,6 +108,9 @@ class Scenario:
         if self._error:
             raise self._error
         return now_ns
+
+    def _address(self, function: Callable[..., None], *argument_types: Any) -> int | None:
+        return cast(self.keep(CFUNCTYPE(None, *argument_types)(function)), c_void_p).value
 
     def _load_window(self, arc_index: int, time_ns: int) -> None:
         arc = self.world.arcs[arc_index]

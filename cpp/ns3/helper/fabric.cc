@@ -48,8 +48,8 @@ class ArcDevice : public SimpleNetDevice
 
 } // namespace
 
-Fabric::Fabric(uint64_t seed, ProfileLoader loader)
-    : m_loader(std::move(loader))
+Fabric::Fabric(uint64_t seed, uintptr_t loaderAddress)
+    : m_loader(reinterpret_cast<ProfileLoader>(loaderAddress))
 {
     RngSeedManager::SetRun(seed); // runs are independent, which seeds need not be
 }

@@ -8,7 +8,6 @@
 #include "ns3/net-device-container.h"
 
 #include <deque>
-#include <functional>
 
 namespace ns3::sagsin
 {
@@ -18,9 +17,10 @@ class Fabric
 {
   public:
     /// Must load the window of `arc.profile` that holds the time.
-    using ProfileLoader = std::function<void(uint32_t arcIndex, int64_t timeNs)>;
+    using ProfileLoader = void (*)(uint32_t arcIndex, int64_t timeNs);
 
-    Fabric(uint64_t seed, ProfileLoader loader);
+    /// The loader comes as an address: cppyy takes a quarter of a second to wrap a Python callable.
+    Fabric(uint64_t seed, uintptr_t loaderAddress);
 
     Site& AddSite(uint32_t index, const std::string& name);
     Link& AddLink(const std::string& name,

@@ -18,9 +18,9 @@ TypeId TrackMobility::GetTypeId()
     return tid;
 }
 
-void TrackMobility::SetLoader(Loader loader)
+void TrackMobility::SetLoader(uintptr_t address)
 {
-    m_loader = std::move(loader);
+    m_loader = reinterpret_cast<Loader>(address);
 }
 
 void TrackMobility::Load(double startS, double stepS, std::size_t count, const double* xyzM)

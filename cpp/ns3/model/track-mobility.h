@@ -2,7 +2,6 @@
 
 #include "ns3/mobility-model.h"
 
-#include <functional>
 #include <vector>
 
 namespace ns3::sagsin
@@ -13,11 +12,11 @@ class TrackMobility : public MobilityModel
 {
   public:
     /// Must call Load with samples that span the time.
-    using Loader = std::function<void(double timeS)>;
+    using Loader = void (*)(double timeS);
 
     static TypeId GetTypeId();
 
-    void SetLoader(Loader loader);
+    void SetLoader(uintptr_t address);
     void Load(double startS, double stepS, std::size_t count, const double* xyzM);
 
   private:
@@ -27,7 +26,7 @@ class TrackMobility : public MobilityModel
     /// The present time, in samples from the first.
     double Place() const;
 
-    Loader m_loader;
+    Loader m_loader{nullptr};
     double m_startS{0};
     double m_stepS{1};
     std::vector<Vector> m_samples;
