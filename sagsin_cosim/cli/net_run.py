@@ -1,8 +1,8 @@
 """One run of the network alone."""
 
-import threading
 from collections import Counter
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -22,8 +22,7 @@ from sagsin_cosim.results import layout
 from sagsin_cosim.results.folder import RunFolder, load_report_code
 from sagsin_cosim.results.quantities import duration
 from sagsin_cosim.results.records import Summary, TransferRecord
-from sagsin_cosim.resume import differences as differences
-from sagsin_cosim.resume import with_absolute_paths
+from sagsin_cosim.resume import differences, with_absolute_paths
 from sagsin_cosim.world.build import build_world
 from sagsin_cosim.world.model import NS_PER_S
 
@@ -65,12 +64,12 @@ def run_network(cfg: DictConfig, path: Path, overrides: list[str], show_progress
             if layout.is_finished(path):
                 return
             folder.restore()
-        layout.write_overrides(path, overrides)
-        with closing(backend.start(world, transport, folder.path)) as network:
-            threading.Thread(target=load_report_code).start()  # while the simulator loads
+        with closing(backend.start(world, transport, folder.path)) as network, ThreadPoolExecutor(1) as loader:
+            loader.submit(load_report_code)  # while the simulator loads
             with progress_bar("Transfer", len(sends), show_progress) as show:
                 records = _carry(network, sends, keys.max_time_s, folder, show)
             usage, provenance, end_ns = network.usage(), network.provenance(), network.now_ns
+        layout.write_overrides(path, overrides)
         folder.write_table(layout.TRANSFERS, TransferRecord, records)
         record_world(folder, world, usage, end_ns)
         energy_j, wall_s = total_energy_j(usage, world), perf_counter() - started_at

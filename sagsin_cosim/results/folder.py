@@ -43,6 +43,7 @@ class RunFolder:
 
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
+        self._sizes_when_new: dict[str, int] | None = None
         self._lock = FileLock(self.path / ".lock", blocking=False, thread_local=False)
         try:
             with writing(self.path):
@@ -63,6 +64,7 @@ class RunFolder:
             folder.write_config(config)
             replace_bytes(path / layout.MARKER, _json_bytes({"format": layout.FORMAT}))
             folder._cut_back({})
+            folder._sizes_when_new = folder._sizes()
         except BaseException:
             folder.close()
             raise
@@ -77,7 +79,11 @@ class RunFolder:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _type: object, error: object, _traceback: object) -> None:
+        if isinstance(error, InputError) and self._sizes_when_new == self._sizes():
+            # Bad input that came to light before any result: the corrected command may use the same folder.
+            for name in (layout.MARKER, layout.CONFIG, *layout.GROWING):
+                (self.path / name).unlink(missing_ok=True)
         self.close()
 
     def close(self) -> None:
@@ -104,7 +110,7 @@ class RunFolder:
         """Replace the checkpoint atomically, with how far the tables have got. `state` is JSON data, NaN allowed."""
         for name in layout.GROWING:
             sync(self.path / name)
-        text = json.dumps({"state": state, "sizes": {name: self._size(name) for name in layout.GROWING}})
+        text = json.dumps({"state": state, "sizes": self._sizes()})
         self._write_arrays(layout.CHECKPOINT, {**arrays, _STATE_KEY: np.frombuffer(text.encode(), np.uint8)})
 
     def read_checkpoint(self) -> Checkpoint | None:
@@ -181,6 +187,9 @@ class RunFolder:
                 os.truncate(self.path / name, sizes.get(name, 0))
         if not sizes:
             self._append(layout.TRANSFERS, csv_bytes([column_names(TransferRecord)]))
+
+    def _sizes(self) -> dict[str, int]:
+        return {name: self._size(name) for name in layout.GROWING}
 
     def _size(self, name: str) -> int:
         path = self.path / name

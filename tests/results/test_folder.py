@@ -126,6 +126,15 @@ def test_a_new_run_overwrites_nothing(tmp_path):
     assert (tmp_path / "config.yaml").read_text() == "the user's own"
 
 
+@pytest.mark.parametrize("rounds", [0, 1])
+def test_bad_input_frees_the_folder_only_before_the_first_result(tmp_path, rounds):
+    with pytest.raises(InputError), RunFolder.create(tmp_path, {}) as folder:
+        if rounds:
+            folder.append_round(round_record(1, 1))
+        raise InputError("no such attribute")
+    assert bool(contents(tmp_path)) == bool(rounds)
+
+
 @pytest.mark.parametrize(
     ("name", "data", "message"),
     [
