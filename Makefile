@@ -1,24 +1,32 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/pip install --quiet --constraint constraints.txt
-CPP := $(shell find cpp examples benchmarks tests -name '*.cc' -o -name '*.h')
+PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
+INSTALL := PATH="$(CURDIR)/$(BIN):$$PATH" $(PIP) --no-build-isolation \
+	-C build-dir=build/cmake -C cmake.define.CMAKE_COMPILE_WARNING_AS_ERROR=$(if $(CI),ON,OFF) --editable
+CPP := $(shell find cpp examples benchmarks -name '*.cc' -o -name '*.cpp' -o -name '*.h')
 
-.PHONY: run test lint setup
+.PHONY: run test lint validation bench
 
-run: setup
+run: .venv/installed
 	$(BIN)/sagsin
 
 test: lint
 	$(BIN)/pytest -n 2
 
-lint: setup
+lint: .venv/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/clang-format --dry-run --Werror $(CPP)
+	@$(BIN)/clang-format --dry-run --Werror $(CPP)
 	$(BIN)/lint-imports
 	$(BIN)/mypy
 
-setup: .venv/installed
+validation: .venv/dev
+	PYTHONPATH=tests:benchmarks $(BIN)/python -m validation > build/validation.md
+	mv build/validation.md docs/validation.md
+
+# DATA is a folder with Fashion-MNIST's four IDX files.
+bench: .venv/dev build/peers/installed
+	$(BIN)/python benchmarks/compare.py "$(or $(DATA),$(error Set DATA=FOLDER))" build/peers/bin/python
 
 .venv/tools: constraints.txt
 	$(PYTHON) -m venv .venv
@@ -26,6 +34,14 @@ setup: .venv/installed
 	touch $@
 
 .venv/installed: .venv/tools pyproject.toml CMakeLists.txt $(shell find cpp -type f)
-	PATH="$(CURDIR)/$(BIN):$$PATH" $(PIP) --no-build-isolation --editable '.[dev]' \
-		-C build-dir=build -C cmake.define.CMAKE_COMPILE_WARNING_AS_ERROR=ON
+	$(INSTALL) .
+	touch $@
+
+.venv/dev: .venv/installed
+	$(INSTALL) '.[dev]'
+	touch $@
+
+build/peers/installed: benchmarks/requirements.txt
+	$(PYTHON) -m venv build/peers
+	build/peers/bin/pip install --quiet --requirement $<
 	touch $@
