@@ -1,1 +1,2 @@
 _target_: sagsin_cosim.learning.algorithms.FedAvg
+clip: null  # on each sample's gradient

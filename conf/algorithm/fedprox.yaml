@@ -1,2 +1,3 @@
 _target_: sagsin_cosim.learning.algorithms.FedProx
 mu: 0.01
+clip: null  # on each sample's gradient

@@ -1,7 +1,7 @@
 """The `algorithm` choices: which batches a client reads, and what one step does with them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 import numpy as np
@@ -32,11 +32,16 @@ def batches(positions: np.ndarray, batch_size: int | None, epochs: int, rng: np.
 
 @dataclass(frozen=True)
 class FedAvg:
+    clip: float | None = field(default=None, kw_only=True)  # on each sample's gradient
+
+    def __post_init__(self) -> None:
+        _check_between_0_and(math.inf, clip=self.clip)
+
     def plan(self, samples: int, train: TrainSettings, rng: np.random.Generator) -> list[np.ndarray]:
         return [batches(np.arange(samples), train.batch_size, train.epochs, rng)]
 
     def step(self, weights: Tensor, start: Tensor, losses: list[Loss], lr: float) -> None:
-        losses[0].gradient(weights).add_to(weights, -lr)
+        losses[0].gradient(weights, clip=self.clip).add_to(weights, -lr)
 
 
 @dataclass(frozen=True)
@@ -46,12 +51,13 @@ class FedProx(FedAvg):
     mu: float = 0.01
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not 0 <= self.mu < math.inf:
             raise InputError(f"algorithm.mu must be 0 or more, not {self.mu}.")
 
     def step(self, weights: Tensor, start: Tensor, losses: list[Loss], lr: float) -> None:
         (loss,) = losses
-        gradient = loss.gradient(weights)
+        gradient = loss.gradient(weights, clip=self.clip)
         loss.trainable(weights).lerp_(loss.trainable(start), lr * self.mu)
         gradient.add_to(weights, -lr)
 
@@ -60,16 +66,15 @@ class FedProx(FedAvg):
 class Fml:
     """Meta-learning: φ = θ − lr·∇L(θ, support), g is the query gradient at φ, and θ ← (φ or θ) − meta_lr·g."""
 
-    meta_lr: float = 0.1
+    meta_lr: float = 0.3
     rule: Literal["article", "maml"] = "article"
     second_order: bool = False
     clip: float | None = 2.0
     query_fraction: float = 0.2
 
     def __post_init__(self) -> None:
-        for key, limit in (("meta_lr", math.inf), ("clip", math.inf), ("query_fraction", 1)):
-            if (value := getattr(self, key)) is not None and not 0 < value < limit:
-                raise InputError(f"algorithm.{key} must be above 0 and below {limit}, not {value}.")
+        _check_between_0_and(math.inf, meta_lr=self.meta_lr, clip=self.clip)
+        _check_between_0_and(1, query_fraction=self.query_fraction)
 
     def plan(self, samples: int, train: TrainSettings, rng: np.random.Generator) -> list[np.ndarray]:
         """An epoch is one pass over the support set. The query set is passed over as often as that takes."""
@@ -91,3 +96,9 @@ class Fml:
             outer.add_to(g, 1)
             support.hessian_product(theta, g).add_to(weights, lr * self.meta_lr)
         outer.add_to(weights, -self.meta_lr)
+
+
+def _check_between_0_and(limit: float, **values: float | None) -> None:
+    for key, value in values.items():
+        if value is not None and not 0 < value < limit:
+            raise InputError(f"algorithm.{key} must be above 0 and below {limit}, not {value}.")

@@ -203,5 +203,5 @@ def _refuse_unsound(protection: Protection, algorithm: Algorithm, traits: Traits
     mixes = f"the model's '{traits.mixing_layer}' mixes samples, as BatchNorm does"
     if protection.sample_clip < math.inf:
         raise InputError(f"privacy: this mode clips each sample alone, but {mixes}. Use GroupNorm, or privacy=user.")
-    if isinstance(algorithm, Fml) and algorithm.clip is not None:
+    if getattr(algorithm, "clip", None) is not None:
         raise InputError(f"algorithm.clip clips each sample alone, but {mixes}. Set algorithm.clip=null.")

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
+import torch
 from PIL import Image
 
 from sagsin_cosim.errors import InputError
@@ -21,6 +22,7 @@ class MnistM:
     """Clients hold plain digits, and MNIST-M as their last `fraction`. The test set is MNIST-M."""
 
     fraction: float = 0.2
+    side: int = _SIDE
     digits: Literal["mnist5k", "mnist"] = "mnist5k"
     digits_root: str | None = None
     photos: str | None = None
@@ -30,6 +32,8 @@ class MnistM:
     def __post_init__(self) -> None:
         if not 0 <= self.fraction <= 1:
             raise InputError(f"data.fraction must be from 0 to 1, not {self.fraction}.")
+        if not 1 <= self.side <= _SIDE:
+            raise InputError(f"data.side must be from 1 to {_SIDE}, not {self.side}.")
         if self.root is not None and self.photos is not None:
             raise InputError("data.photos builds MNIST-M and data.root reads it. Set only one.")
 
@@ -53,8 +57,14 @@ class MnistM:
         if self.validation:
             rows, y_train, test_rows, y_test = hold_out(np.arange(len(plain)), y_train, 0.2)
             plain, shifted, x_test = plain[rows], shifted[rows], shifted[test_rows]
-        x_train = standardised(plain)[:, None].repeat(3, axis=1)
-        return Dataset(x_train, y_train, standardised(x_test), y_test, standardised(shifted), self.fraction, notes)
+        x_train = self._inputs(plain[:, None]).repeat(3, axis=1)
+        return Dataset(x_train, y_train, self._inputs(x_test), y_test, self._inputs(shifted), self.fraction, notes)
+
+    def _inputs(self, images: np.ndarray) -> np.ndarray:
+        if self.side != _SIDE:
+            pixels = torch.from_numpy(images.astype(np.float32))
+            images = torch.nn.functional.interpolate(pixels, self.side, mode="bilinear", antialias=True).numpy()
+        return standardised(images)
 
 
 def blend(digits: np.ndarray, photos: list[Path]) -> np.ndarray:

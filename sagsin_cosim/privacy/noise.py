@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sagsin_cosim.errors import InputError
-from sagsin_cosim.privacy._kernel import instruction_sets
+from sagsin_cosim.privacy import _kernel
 
-_KERNEL = instruction_sets[0]
+_KERNEL = _kernel.instruction_sets[0]
 _MAX_STD = 1e37  # the farthest tail still fits a float32
 
 

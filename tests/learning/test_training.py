@@ -66,6 +66,11 @@ def test_one_step_worked_by_hand():
     assert learner.evaluate(first)[:2] == (0, pytest.approx(np.log(1 + np.exp(1.5))))
 
 
+def test_fedavg_can_clip_each_sample():
+    learner = small_learner(1, algorithm=FedAvg(clip=0.01), train=TrainSettings(1, lr=2.0))
+    assert updates_of(learner).norm() == pytest.approx(0.02, rel=1e-3)
+
+
 def test_fedprox_at_zero_is_fedavg():
     assert torch.equal(updates_of(small_learner(9, 7, algorithm=FedProx(0))), updates_of(small_learner(9, 7)))
 

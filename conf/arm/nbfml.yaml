@@ -1,0 +1,2 @@
+# @package _global_
+# Meta-learning from plain digits to MNIST-M.

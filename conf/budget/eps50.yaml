@@ -1,0 +1,2 @@
+# @package _global_
+privacy: {epsilon: 50}

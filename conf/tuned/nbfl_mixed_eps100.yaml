@@ -1,0 +1,2 @@
+# @package _global_
+train: {lr: 3.0}

@@ -1,0 +1,3 @@
+# @package _global_
+train: {lr: 1.0}
+algorithm: {meta_lr: 0.5}
