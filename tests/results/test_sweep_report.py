@@ -100,7 +100,9 @@ def test_figures_export_as_pdf_with_their_data(sweep, tmp_path):
 
 def test_the_page_draws_every_group(sweep, tmp_path):
     write_html(sweep_page(sweep), tmp_path / "report.html")
-    script = """return Object.fromEntries([...document.querySelectorAll(".plot")].map((plot) =>
+    script = """
+        if (document.querySelectorAll("#time_to_target .errorbar path").length !== 1) throw "a bound has a whisker";
+        return Object.fromEntries([...document.querySelectorAll(".plot")].map((plot) =>
         [plot.id, [...plot.querySelectorAll(".legendtext, .ytick text")].map((label) => label.textContent)]));"""
     labels = in_browser(tmp_path / "report.html", script, tmp_path)
     assert labels["adapted_accuracy_vs_round"][-2:] == ["codec=none", "codec=topk"]

@@ -51,11 +51,12 @@ function traces(figure, series) {
   if (series.mark === "row" || series.mark === "column") return [bars(series, shared)];
   if (series.mark === "area") return [{ ...shared, fill: "toself", fillcolor: color, line: { width: 0 } }];
   if (series.mark === "points") {
-    const error_x = low && {
+    const known = low?.every((end) => end !== null); // a single seed gives no interval
+    const error_x = known && {
       array: high.map((end, i) => end - x[i]), arrayminus: low.map((end, i) => x[i] - end), color, thickness: 1.5,
     };
     const marker = { color, symbol: series.symbol, size: 9 * series.weight, line: { color: "#fff", width: 0.6 } };
-    return [{ ...shared, mode: "markers", marker, ...(low && { error_x }) }];
+    return [{ ...shared, mode: "markers", marker, ...(known && { error_x }) }];
   }
   const shape = series.mark === "step" ? "hv" : "linear";
   const line = { color, shape, dash: series.dash, width: 2 * series.weight };
