@@ -149,7 +149,8 @@ class Backprop:
     def _add_clipped(self, total: Tensor, weights: Tensor, batch: Batch, client: int, clip: float) -> None:
         """A plain linear layer's per-sample gradient is output gradient ⊗ input, so it is never built."""
         tensors = self.layout.unpack(weights, client)
-        linears = self._traits.plain_linears
+        # A module that cannot be vmapped may branch on a sample, and use its layers otherwise than in the probe.
+        linears = self._traits.plain_linears if self._can_vmap() else []
         others = [name for name in self.layout.parameters if name.removesuffix(".weight") not in linears]
         step = max(1, _PER_SAMPLE_VALUES // (1 + sum(tensors[name].numel() for name in others)))
         for first in range(0, batch.x.shape[1], step):
@@ -180,11 +181,11 @@ class Backprop:
         """One sample's logits, and the input of each plain linear layer."""
         module, own, inputs = self._own_module().train(), dict(own), {}
         with contextlib.ExitStack() as hooks:
-            for name in self._traits.plain_linears:
+            for name in [name for name in own if name not in shared]:
 
                 def tap(_: Any, seen: Any, output: Tensor, name: str = name, zeros: Tensor = own.pop(name)) -> Tensor:  # noqa: B008
                     if name in inputs:  # its norm would be wrong, and with it the guarantee
-                        raise RuntimeError(f"The model ran '{name}' once for made-up samples, and now runs it twice.")
+                        raise RuntimeError(f"The model ran '{name}' once for test samples, and now runs it twice.")
                     inputs[name] = seen[0][0].clone()
                     return output + zeros
 

@@ -80,7 +80,7 @@ class Learner:
 
         with seeded(int(stream(seed, "model").integers(2**62)), torch.device("cpu")):
             self._module = _build(model, dataset)
-            traits = probe(self._module, dataset.shape, dataset.classes)
+            traits = probe(self._module, torch.from_numpy(dataset.x_test), dataset.classes)
         self._layout = Layout(self._module, traits.changing_buffers)
         self.size, self.parameter_size = self._layout.size, self._layout.parameter_size
 
@@ -99,7 +99,7 @@ class Learner:
         arrays = (*dataset.gather(shards), dataset.x_test, dataset.y_test)
         x, y, x_test, y_test = (torch.from_numpy(array).to(self.device) for array in arrays)
         kind = DenseBackprop if is_dense(self._module) else Backprop
-        backprop = kind(self._module.to(self.device), self._layout, traits, torch.ones_like(x[0]))
+        backprop = kind(self._module.to(self.device), self._layout, traits, x_test[0])
         self._workers = Workers(torch.get_num_threads() if self.device.type == "cpu" else 1)
         self._training = LocalTraining(backprop, algorithm, train, protection, x, y, shards, demands, seed)
         self._scorer = Scorer(backprop, self._workers, x_test, y_test)

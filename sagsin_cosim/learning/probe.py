@@ -1,4 +1,4 @@
-"""Finds out what a module does, by running copies of it on made-up samples."""
+"""Finds out what a module does, by running copies of it on a few of the server's test samples."""
 
 import copy
 from collections import Counter
@@ -23,9 +23,9 @@ class Traits:
     plain_linears: list[str]  # layers that see one row a sample, once, and whose weight has no other use
 
 
-def probe(module: nn.Module, shape: tuple[int, ...], classes: int) -> Traits:
+def probe(module: nn.Module, samples: Tensor, classes: int) -> Traits:
     """Draws from torch's global generator. Lazy layers of `module` get their shapes."""
-    x = torch.randn(_SAMPLES, *shape)
+    x = samples[torch.arange(_SAMPLES) % len(samples)]
     _check_output(module, x, classes)
     if not any(parameter.requires_grad for parameter in module.parameters()):
         raise InputError("model: it has no trainable parameters.")
@@ -48,7 +48,7 @@ def probe(module: nn.Module, shape: tuple[int, ...], classes: int) -> Traits:
     for name, layer in trial.named_modules():
         layer.register_forward_hook(lambda *seen, name=name: watch(name, *seen))
     state = torch.get_rng_state()
-    output = trial(x)
+    output = trial(x.clone())
     random = not torch.equal(state, torch.get_rng_state())
     if output.requires_grad:
         output.sum().backward()
@@ -82,7 +82,7 @@ def probe(module: nn.Module, shape: tuple[int, ...], classes: int) -> Traits:
 def _check_output(module: nn.Module, x: Tensor, classes: int) -> None:
     try:
         with torch.no_grad():
-            output = module.eval()(x)
+            output = module.eval()(x.clone())
     except (RuntimeError, ValueError, TypeError, IndexError) as error:
         raise InputError(f"model: it fails on float32 samples of shape {tuple(x.shape[1:])}: {error}") from error
     if not isinstance(output, Tensor) or output.ndim != 2 or len(output) != len(x) or output.shape[1] < classes:

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from sagsin_cosim.errors import InputError
 
+MAX_EPOCHS = 10_000  # a job lays out all its batches before it starts
+
 
 @dataclass(frozen=True)
 class TrainSettings:
@@ -19,5 +21,7 @@ class TrainSettings:
             value = getattr(self, key)
             if value is not None and not 0 < value < float("inf"):
                 raise InputError(f"train.{key} must be above 0, not {value}.")
+        if self.epochs > MAX_EPOCHS:
+            raise InputError(f"train.epochs must be at most {MAX_EPOCHS:,}, not {self.epochs}.")
         if self.adapt_steps is not None and self.adapt_steps < 0:
             raise InputError(f"train.adapt_steps must be 0 or more, not {self.adapt_steps}.")

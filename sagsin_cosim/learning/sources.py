@@ -92,8 +92,9 @@ class Npz:
             hold_out(x[0], y[0], self.test_fraction) if len(x) == 1 else [x[0], y[0], x[1], y[1]]
         )
         data = Dataset(x_train, y_train, x_test, y_test, notes=notes)
-        pixels = x_train.dtype == np.uint8 or (x_train.dtype.kind in "iu" and x_train.ndim > 2)
-        if pixels and x_train[0].size >= 64 if self.standardise is None else self.standardise:
+        whole_number_images = x_train.dtype.kind in "iu" and x_train.ndim > 2
+        pixels = (x_train.dtype == np.uint8 or whole_number_images) and x_train[0].size >= 64
+        if self.standardise or (pixels and self.standardise is None):
             data.x_train, data.x_test = standardised(data.x_train), standardised(data.x_test)
         return data
 

@@ -52,6 +52,15 @@ class Recurrent(nn.Module):
         return self.out(self.cell(x[:, 0])[0][:, -1])
 
 
+class Branching(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.dark, self.bright = nn.Linear(64, CLASSES), nn.Linear(64, CLASSES)
+
+    def forward(self, x):
+        return (self.bright if x.mean() > 0 else self.dark)(x.flatten(1))
+
+
 def normed(dropout=0.0):
     return nn.Sequential(
         nn.Flatten(), nn.Linear(64, 12), nn.BatchNorm1d(12), nn.ReLU(), nn.Dropout(dropout), nn.Linear(12, CLASSES)
@@ -63,6 +72,7 @@ MODELS = {
     "cnn": Cnn((4,), (6,)),
     "tangled": functools.partial(Tangled),
     "recurrent": functools.partial(Recurrent),
+    "branching": functools.partial(Branching),
 }
 
 

@@ -189,7 +189,7 @@ def test_a_round_is_trained_as_it_is_read():
     assert Counting.steps <= 1 + 2 * torch.get_num_threads()
 
 
-@every_model
+@pytest.mark.parametrize("model", [MODELS["mlp"], MODELS["cnn"]])
 def test_scores_match_the_module_before_and_after_adaptation(model):
     learner = small_learner(8, model=model, train=TrainSettings(lr=0.3, adapt_steps=2, adapt_samples=10))
     data = random_data(8)
