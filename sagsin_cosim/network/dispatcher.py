@@ -10,9 +10,12 @@ from sagsin_cosim.network.energy import EnergyLedger
 from sagsin_cosim.network.records import Outcome, Progress, Send, Status, Usage
 from sagsin_cosim.network.timers import Timers
 from sagsin_cosim.network.transfer import Shipment, Transfer
-from sagsin_cosim.world.model import FOREVER_NS, Arc, Node, World
+from sagsin_cosim.world.model import FOREVER_NS, NS_PER_S, Arc, Link, Node, World
 from sagsin_cosim.world.routing import Leg, Route, Router
 from sagsin_cosim.world.timeline import contact_at, path_delay_ns
+
+FRUITLESS_CONTACTS = 100
+FRUITLESS_NS = 600 * NS_PER_S
 
 
 def check_ends(world: World, send: Send) -> None:
@@ -35,6 +38,7 @@ class Dispatcher:
         self._transfers: dict[int, Transfer] = {}
         self._shipments: dict[int, Shipment] = {}
         self._load_ids = itertools.count(1)
+        self._fruitful_ns: dict[Link, int] = defaultdict(int)  # when it was last seen to have moved bytes
         # Gathered over one instant, so that copies of one content can travel together.
         self._unrouted: list[Transfer] = []
         self._opening: list[Shipment] = []
@@ -198,11 +202,23 @@ class Dispatcher:
         if all(in_contact):
             return self._when(shipment, min(until_ns), self._watch_contact)
         shipment.pause(now_ns)
-        route = self._plan(shipment.riders[0], (leg, self._carrier.remaining_bytes(shipment.load)))
+        remaining_bytes = self._carrier.remaining_bytes(shipment.load)
+        if self._is_hopeless(shipment, remaining_bytes):
+            return self._leg_ended(shipment, self._abort(shipment))
+        route = self._plan(shipment.riders[0], (leg, remaining_bytes))
         if route and route.legs[0].continues(leg):
             return self._when(shipment, route.legs[0].opens_ns, lambda paused: self._open(paused, route.legs[0]))
         # The frames still in flight may be its last.
         return self._when(shipment, now_ns + path_delay_ns(leg.arcs, max(0, now_ns - 1)) + 1, self._turn_back)
+
+    def _is_hopeless(self, shipment: Shipment, remaining_bytes: int) -> bool:
+        """Contacts too short for a frame or a handshake would go on for ever, as timers stand still between them."""
+        link = shipment.load.leg.arcs[0].link
+        if remaining_bytes != shipment.remaining_bytes:
+            shipment.remaining_bytes, self._fruitful_ns[link] = remaining_bytes, self.now_ns
+        since_ns = self._fruitful_ns[link]
+        many_contacts = len(shipment.waits) > FRUITLESS_CONTACTS and shipment.waits[-FRUITLESS_CONTACTS][0] > since_ns
+        return many_contacts and self.now_ns - since_ns > FRUITLESS_NS
 
     def _turn_back(self, shipment: Shipment) -> None:
         """Give up the leg, and route its riders afresh from where they are."""
@@ -223,6 +239,8 @@ class Dispatcher:
 
     def _leg_ended(self, shipment: Shipment, report: LegReport) -> None:
         self._close(shipment, report)
+        if report.delivered:
+            self._fruitful_ns[shipment.load.leg.arcs[0].link] = self.now_ns
         for rider in shipment.riders:
             if report.delivered:
                 rider.holder = shipment.load.leg.dst

@@ -39,6 +39,7 @@ class Shipment:
     waits: Ranges  # without contact; the last one is open while it ends at FOREVER_NS
     carried: bool = False  # the carrier has it
     timer: Timer | None = None
+    remaining_bytes: int | None = None  # when its last contact ended
 
     def pause(self, now_ns: int) -> None:
         if self.waits[-1][1] != FOREVER_NS:

@@ -178,3 +178,23 @@ def test_random_traffic_ends_and_repeats(transport, seed):
         assert outcome.status == "delivered" or (outcome.status == "cancelled" and outcome.id in cancelled), outcome
         assert_times_add_up(outcome)
     assert trial()[0] == outcomes
+
+
+@pytest.mark.parametrize("transport", ["ltp", "tcp"])
+def test_contacts_too_short_for_a_frame_end_in_a_named_failure(transport):
+    with running(spokes(a={"trace": {"rates": ["1kbps", "0"], "step": "6s"}}), transport=transport) as network:
+        (outcome,) = carry(network, ("a", "server", 100_000))
+    assert outcome.reason == "link_lost"
+
+
+def test_a_connection_takes_each_loads_own_path_and_outlasts_its_timestamps():
+    slow, fast = {"rate": 1e6, "delay": 0.01}, {"rate": 8e6, "delay": 0.5}
+    links = {
+        "near": {"ends": ["a", "server"], **slow, "outages_s": [[1, None]]},
+        "far": {"ends": ["a", "server"], **fast},
+    }
+    with running(spokes(**links), transport="tcp") as network:
+        small, large = carry(network, ("a", "server", 1000), ("a", "server", 5_000_000))
+        assert took_s(small) < 0.1 < 5 < took_s(large) < 20
+        (later,) = carry(network, ("a", "server", 5_000_000, {"at_ns": 50 * 86_400 * S}))
+        assert (later.status, later.retransmitted_bytes) == ("delivered", 0)

@@ -23,8 +23,15 @@ namespace
 constexpr uint16_t DISCARD_PORT = 9;
 constexpr uint32_t IP_HEADER_BYTES = 20;
 constexpr uint32_t HEADER_BYTES = IP_HEADER_BYTES + 32; // TCP with timestamps
+constexpr int64_t TIMESTAMP_WRAP_NS = (int64_t{1} << 32) * 1'000'000;
 constexpr double NS3_BUFFER_BYTES = 131072;
 constexpr uint32_t FIRST_BBR_STREAM = 1U << 31; // past those of the arcs
+
+bool InContact(const std::vector<Arc*>& path)
+{
+    return std::all_of(
+        path.begin(), path.end(), [](Arc* arc) { return arc->profile.At(NowNs()).rateBps > 0; });
+}
 
 /// ns-3's TCP asks for a route for each segment.
 class OneRoute : public Ipv4StaticRouting
@@ -88,41 +95,65 @@ void TcpFlow::Start(const Load& load)
 {
     bool idle = m_jobs.empty();
     int64_t offset = idle ? m_written : m_jobs.back().origin + m_jobs.back().bytes;
-    m_jobs.push_back({{.id = load.id}, static_cast<int64_t>(load.bytes), offset});
+    Job& job = m_jobs.emplace_back();
+    job.report.id = load.id;
+    job.path = load.path;
+    job.bytes = static_cast<int64_t>(load.bytes);
+    job.origin = offset;
     if (idle)
     {
+        if (NowNs() / TIMESTAMP_WRAP_NS != m_connectedNs / TIMESTAMP_WRAP_NS)
+        {
+            Disconnect(); // ns-3 cannot measure round trips on a connection that has seen its timestamps wrap
+        }
         m_progressNs = NowNs();
         m_failures = 0;
     }
-    if (idle || !PathIsInContact())
+    if (idle || !InContact(m_path))
     {
-        Resume(load.path);
+        TakePath(load.path);
     }
     Write(m_sender, 0);
 }
 
-void TcpFlow::Resume(const std::vector<Arc*>& path)
+void TcpFlow::Resume(const Load& load)
+{
+    Find(load.id)->path = load.path;
+    TakePath(load.path);
+}
+
+void TcpFlow::TakePath(const std::vector<Arc*>& path)
 {
     // After a long break the connection is dead, or its timer has backed off by as much as the break.
     bool stalled = NowNs() - m_progressNs > m_transport.reconnectAfter.GetTimeStep();
     Fit fit = FitTo(path);
-    bool misfit = fit.segmentBytes < m_fit.segmentBytes || fit.windowBytes > 2 * m_fit.windowBytes;
-    if (stalled || misfit)
+    if (stalled || fit.segmentBytes < m_fit.segmentBytes || fit.windowBytes > 2 * m_fit.windowBytes)
     {
         Disconnect();
     }
     m_path = path;
-    for (Arc* arc : path)
+    Connect();
+    PrepareArcs();
+}
+
+void TcpFlow::FollowNextLoad()
+{
+    // Only that load's path is watched for breaks now. Outside ns-3's call, as this may replace the sockets.
+    ScheduleAt(NowNs(), [this] {
+        if (!m_jobs.empty() && m_jobs.front().path != m_path && InContact(m_jobs.front().path))
+        {
+            TakePath(m_jobs.front().path);
+        }
+    });
+}
+
+void TcpFlow::PrepareArcs()
+{
+    for (Arc* arc : m_path)
     {
         m_transport.Listen(*arc);
-        uint32_t windowFrames =
-            std::max(fit.windowBytes, m_sender ? m_fit.windowBytes : 0) / fit.segmentBytes;
-        arc->queue.FitTo(windowFrames);
-        arc->reverse->queue.FitTo(windowFrames);
-    }
-    if (!m_sender)
-    {
-        Connect();
+        arc->queue.FitTo(m_fit.windowBytes / m_fit.segmentBytes);
+        arc->reverse->queue.FitTo(m_fit.windowBytes / m_fit.segmentBytes);
     }
 }
 
@@ -147,8 +178,10 @@ void TcpFlow::Abort(uint64_t id)
     LayOut(m_jobs.erase(job), offset);
     if (inStream)
     {
-        Reconnect();
+        Disconnect();
+        Connect();
     }
+    FollowNextLoad();
 }
 
 void TcpFlow::LayOut(std::deque<Job>::iterator first, int64_t offset)
@@ -170,6 +203,7 @@ TcpFlow::Fit TcpFlow::FitTo(const std::vector<Arc*>& path)
     for (Arc* arc : path)
     {
         Step out = arc->profile.Peak(NowNs());
+        out.rateBps = std::max(out.rateBps, 1.0); // a competing flow may start far from any contact
         frameBytes = std::min(frameBytes, arc->link.frameBytes);
         rateBps = std::min(rateBps, out.rateBps);
         roundTripS +=
@@ -180,12 +214,6 @@ TcpFlow::Fit TcpFlow::FitTo(const std::vector<Arc*>& path)
     double leastBytes = std::max(std::min(rateBps / 8 / 2, NS3_BUFFER_BYTES), 8.0 * segmentBytes);
     double windowBytes = std::clamp(2 * rateBps / 8 * roundTripS, leastBytes, 1e9);
     return {segmentBytes, static_cast<uint32_t>(windowBytes), roundTripS};
-}
-
-bool TcpFlow::PathIsInContact() const
-{
-    return std::all_of(
-        m_path.begin(), m_path.end(), [](Arc* arc) { return arc->profile.At(NowNs()).rateBps > 0; });
 }
 
 Ptr<TcpSocketBase> TcpFlow::MakeSocket(End end)
@@ -214,10 +242,23 @@ Ptr<TcpSocketBase> TcpFlow::MakeSocket(End end)
 
 void TcpFlow::Connect()
 {
+    if (m_sender || m_jobs.empty())
+    {
+        return;
+    }
+    if (!InContact(m_path))
+    {
+        if (!givesUp) // nobody resumes a competing flow
+        {
+            m_retry = ScheduleAt(m_path.front()->profile.NextContactNs(NowNs()), [this] { Connect(); });
+        }
+        return;
+    }
     m_fit = FitTo(m_path);
+    PrepareArcs();
     m_written = m_acknowledged = m_received = 0;
     m_acknowledgedSequence = SequenceNumber32(1); // ns-3 starts at 0, which the SYN takes
-    m_progressNs = NowNs();
+    m_connectedNs = m_progressNs = NowNs();
     m_port = m_transport.NextPort();
     LayOut(m_jobs.begin(), 0);
 
@@ -275,34 +316,21 @@ void TcpFlow::Disconnect()
     m_path.back()->reverse->queue.Discard(PROTOCOL_TCP_FLOW, 2 * m_index + RECEIVER);
 }
 
-void TcpFlow::Reconnect()
-{
-    Disconnect();
-    if (!m_jobs.empty() && PathIsInContact())
-    {
-        Connect();
-    }
-}
-
 void TcpFlow::NoteFailure(Ptr<Socket> socket)
 {
     // Outside ns-3's call, which goes on to use the socket.
     m_retry.Cancel();
     m_retry = ScheduleAt(NowNs(), [this, socket] {
-        if (givesUp && PathIsInContact() && ++m_failures >= m_transport.connectionLimit)
+        if (givesUp && InContact(m_path) && ++m_failures >= m_transport.connectionLimit)
         {
-            ChargeRecovery();
             for (Job& job : std::exchange(m_jobs, {}))
             {
-                job.report.recoveryNs += NowNs() - m_progressNs;
+                job.report.recoveryNs = FOREVER_NS; // all the time that nothing else explains
                 m_transport.Report(job.report);
             }
         }
         Disconnect();
-        if (!m_jobs.empty() && (PathIsInContact() || !givesUp))
-        {
-            Connect();
-        }
+        Connect();
     });
 }
 
@@ -345,6 +373,7 @@ void TcpFlow::Read(Ptr<Socket> socket)
         job.report.delivered = true;
         m_transport.Report(job.report);
         m_jobs.pop_front();
+        FollowNextLoad();
     }
 }
 

@@ -28,7 +28,7 @@ class TcpFlow
     TcpFlow(TcpTransport& transport, uint32_t index, Site& src, Site& dst);
 
     void Start(const Load& load);
-    void Resume(const std::vector<Arc*>& path);
+    void Resume(const Load& load);
     LoadReport Inspect(uint64_t id);
     void Abort(uint64_t id);
     /// A frame of this flow has come over `arc`.
@@ -53,7 +53,8 @@ class TcpFlow
     struct Job
     {
         LoadReport report;
-        int64_t bytes;
+        std::vector<Arc*> path;
+        int64_t bytes{0};
         int64_t origin{0}; //!< where its first byte is, or would be, in this connection's stream
         int64_t sent{0};
         int64_t acknowledged{0};
@@ -69,11 +70,13 @@ class TcpFlow
 
     Host MakeHost(Site& site, End end);
     static Fit FitTo(const std::vector<Arc*>& path);
-    bool PathIsInContact() const;
+    void TakePath(const std::vector<Arc*>& path);
+    void FollowNextLoad();
+    void PrepareArcs();
     Ptr<TcpSocketBase> MakeSocket(End end);
+    /// Unless it is connected, has no load or has no contact.
     void Connect();
     void Disconnect();
-    void Reconnect();
     void LayOut(std::deque<Job>::iterator first, int64_t offset);
     std::deque<Job>::iterator Find(uint64_t id);
     void ChargeRecovery();
@@ -92,7 +95,7 @@ class TcpFlow
     std::array<Host, 2> m_hosts;
     std::vector<Arc*> m_path;
     std::deque<Job> m_jobs;
-    Fit m_fit{};
+    Fit m_fit{1, 0, 0};
     uint32_t m_failures{0}; //!< connections in a row that moved nothing
     int64_t m_progressNs{0};
     int64_t m_recoveringSinceNs{-1};
@@ -102,6 +105,7 @@ class TcpFlow
     Ptr<TcpSocketBase> m_sender;
     Ptr<TcpSocketBase> m_listener;
     uint16_t m_port{0};
+    int64_t m_connectedNs{0};
     int64_t m_written{0};
     int64_t m_acknowledged{0};
     int64_t m_received{0};

@@ -75,7 +75,7 @@ void TcpTransport::Start(const Load& load)
 
 void TcpTransport::Resume(const Load& load)
 {
-    m_flowOfLoad.at(load.id)->Resume(load.path);
+    m_flowOfLoad.at(load.id)->Resume(load);
 }
 
 LoadReport TcpTransport::Inspect(uint64_t id)
