@@ -14,6 +14,7 @@ from sagsin_cosim.world.model import FOREVER_NS, NS_PER_S, Arc, Link, Node, Worl
 from sagsin_cosim.world.routing import Leg, Route, Router
 from sagsin_cosim.world.timeline import contact_at, path_delay_ns
 
+ON_TIME_NS = NS_PER_S
 FRUITLESS_CONTACTS = 100
 FRUITLESS_NS = 600 * NS_PER_S
 
@@ -145,16 +146,30 @@ class Dispatcher:
             transfer.holder.name, transfer.send.dst, transfer.size_bytes, self.now_ns, self._energy.dead, unfinished
         )
 
+    def _rest_of_plan(self, transfer: Transfer) -> Route | None:
+        """A transfer that is on time keeps its route, which saves a search at each hop through a constellation."""
+        if len(transfer.plan) < 2 or transfer.plan[0].dst is not transfer.holder:
+            return None
+        done, *rest = transfer.plan
+        if not 0 <= self.now_ns - done.arrival_ns <= ON_TIME_NS:
+            return None
+        for leg in rest:
+            for arc in leg.arcs:
+                in_contact, until_ns = contact_at(arc, leg.opens_ns)
+                if not in_contact or until_ns < leg.arrival_ns + 2 * ON_TIME_NS or arc.dst in self._energy.dead:
+                    return None
+        return Route(tuple(rest))
+
     def _route(self, transfer: Transfer, shared: dict[Hashable, Shipment]) -> None:
         send, size_bytes = transfer.send, transfer.size_bytes
         if transfer.holder in self._energy.dead or self._world.nodes[send.dst] in self._energy.dead:
             return self._end(transfer, "failed", "battery_empty")
         if transfer.holder.name == send.dst or not size_bytes:
             return self._end(transfer, "delivered", "")
-        route = self._plan(transfer)
+        route = self._rest_of_plan(transfer) or self._plan(transfer)
         if route is None:
             return self._end(transfer, "failed", "no_route")
-        leg = route.legs[0]
+        leg, transfer.plan = route.legs[0], route.legs
         multicast = any(arc.link.multicast for later in route.legs for arc in later.arcs)
         key = (send.content, size_bytes, leg.arcs) if multicast and self._is_shareable(transfer) else transfer
         if key not in shared:
@@ -162,7 +177,7 @@ class Dispatcher:
             reliable_bytes = size_bytes if send.reliable_bytes is None else min(max(send.reliable_bytes, 1), size_bytes)
             load = Load(next(self._load_ids), leg, size_bytes, reliable_bytes)
             shared[key] = self._shipments[load.id] = Shipment(load, [], self.now_ns, [(self.now_ns, FOREVER_NS)])
-            self._when(shared[key], leg.opens_ns, lambda shipment: self._open(shipment, leg))
+            self._when(shared[key], max(leg.opens_ns, self.now_ns), lambda shipment: self._open(shipment, leg))
         transfer.shipment = shared[key]
         shared[key].riders.append(transfer)
         return None

@@ -8,6 +8,7 @@ from sagsin_cosim.network.carrier import LegReport, Load
 from sagsin_cosim.network.records import Outcome, Send
 from sagsin_cosim.network.timers import Timer
 from sagsin_cosim.world.model import FOREVER_NS, Node
+from sagsin_cosim.world.routing import Leg
 from sagsin_cosim.world.timeline import path_delay_ns
 
 Ranges = list[tuple[int, int]]
@@ -22,6 +23,7 @@ class Transfer:
     timer: Timer | None = None
     computing: bool = False
     shipment: Shipment | None = None
+    plan: tuple[Leg, ...] = ()  # from its latest leg on
 
     @property
     def size_bytes(self) -> int:
