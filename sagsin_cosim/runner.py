@@ -40,19 +40,11 @@ def run(cfg: Any, out_dir: str | Path | None = None, on_round: Callable[[RoundRe
             if values == folder.config and layout.is_finished(path):
                 return _results(path)
             settings = dataclasses.replace(settings, values=values)
-        try:
-            network = stack.enter_context(
-                closing(settings.backend.start(settings.world, settings.transport, folder.path))
-            )
-            # Only now, so that torch and the data load while the simulator does.
-            from sagsin_cosim.study import Study
+        network = stack.enter_context(closing(settings.backend.start(settings.world, settings.transport, folder.path)))
+        # Only now, so that torch and the data load while the simulator does.
+        from sagsin_cosim.study import Study
 
-            study = Study(settings, network, folder, started_at)
-        except InputError:
-            if resume is None:  # the corrected command must be able to use the same folder
-                for name in layout.MARKER, layout.CONFIG, *layout.GROWING:
-                    (path / name).unlink(missing_ok=True)
-            raise
+        study = Study(settings, network, folder, started_at)
         study.run(on_round or (lambda record: None), resumes=resume is not None)
     return _results(path)
 

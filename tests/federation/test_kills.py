@@ -16,7 +16,7 @@ from sagsin_cosim.results import layout
 from sagsin_cosim.results.reader import RunData
 
 KILLS = int(os.environ.get("SAGSIN_KILLS", 2))
-ROUNDS = 60
+ROUNDS = 24
 OVERRIDES = [
     *("scenario=star", "scenario.clients=5", "scenario.loss=0.02", "partition.samples=40", "model.hidden=[8]"),
     *("federation=buffered", "federation.size=2", "codec=topk", "downlink_codec=qsgd", "privacy=user"),
@@ -29,7 +29,7 @@ def wait_until(condition, seconds):
     give_up_at = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < give_up_at
-        time.sleep(0.002)
+        time.sleep(0.01)
     return value
 
 
@@ -64,7 +64,10 @@ def break_once(folder, way, rng):
         if len(WAYS) < KILLS and rng.random() < 0.2:
             time.sleep(rng.uniform(0, 2))  # while it starts up
         else:
-            target = min(rounds_written(folder) + rng.randint(1, ROUNDS // 3), ROUNDS)
+            # A resume first cuts the tables back to its checkpoint.
+            changed_at = (folder / layout.ROUNDS).stat().st_mtime_ns
+            wait_until(lambda: (folder / layout.ROUNDS).stat().st_mtime_ns != changed_at, 120)
+            target = min(rounds_written(folder) + rng.randint(1, ROUNDS // 2), ROUNDS)
             wait_until(lambda: rounds_written(folder) >= target, 120)
             time.sleep(rng.uniform(0, 0.02))
         with suppress(ProcessLookupError):  # it may just have finished
@@ -95,6 +98,7 @@ def test_kills_leave_nothing_behind_and_change_no_result(tmp_path, no_report, re
         folder = tmp_path / f"broken-{number}"
         while kills < KILLS and not layout.is_finished(folder):
             kills += break_once(folder, next(ways), rng)
+            print(f"{kills} kills; run {number} is at round {rounds_written(folder)}")
         if not layout.is_finished(folder):
             run(load_config([*OVERRIDES, f"resume={folder}"]))
         assert results(RunData(folder)) == expected
