@@ -125,7 +125,7 @@ class Learner:
 
     def evaluate(self, vector: Tensor) -> Evaluation:
         """Scores a model on the server's test set."""
-        vector = vector.contiguous()
+        vector = vector.detach().contiguous()
         with self._scorer.backprop.running():
             extra = self._scorer.score_adapted(vector, *self._adaptation) if self.extra_metrics else ()
             return Evaluation(*self._scorer.score(vector), dict(zip(self.extra_metrics, extra, strict=True)))
