@@ -16,7 +16,7 @@ from sagsin_cosim.results import layout
 from sagsin_cosim.results.reader import RunData
 
 KILLS = int(os.environ.get("SAGSIN_KILLS", 2))
-ROUNDS = 24
+ROUNDS = 40
 OVERRIDES = [
     *("scenario=star", "scenario.clients=5", "scenario.loss=0.02", "partition.samples=40", "model.hidden=[8]"),
     *("federation=buffered", "federation.size=2", "codec=topk", "downlink_codec=qsgd", "privacy=user"),
@@ -67,7 +67,7 @@ def break_once(folder, way, rng):
             # A resume first cuts the tables back to its checkpoint.
             changed_at = (folder / layout.ROUNDS).stat().st_mtime_ns
             wait_until(lambda: (folder / layout.ROUNDS).stat().st_mtime_ns != changed_at, 120)
-            target = min(rounds_written(folder) + rng.randint(1, ROUNDS // 2), ROUNDS)
+            target = min(rounds_written(folder) + rng.randint(1, ROUNDS // 3), ROUNDS)
             wait_until(lambda: rounds_written(folder) >= target, 120)
             time.sleep(rng.uniform(0, 0.02))
         with suppress(ProcessLookupError):  # it may just have finished
@@ -96,7 +96,8 @@ def test_kills_leave_nothing_behind_and_change_no_result(tmp_path, no_report, re
     kills = 0
     for number in itertools.count():
         folder = tmp_path / f"broken-{number}"
-        while kills < KILLS and not layout.is_finished(folder):
+        # A few for each run, or most would land on its last round.
+        while kills < min(KILLS, 4 * (number + 1)) and not layout.is_finished(folder):
             kills += break_once(folder, next(ways), rng)
             print(f"{kills} kills; run {number} is at round {rounds_written(folder)}")
         if not layout.is_finished(folder):
