@@ -62,6 +62,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="a folder with Fashion-MNIST's IDX files")
     parser.add_argument("peers_python", type=Path, help="a Python that has requirements.txt")
     parser.add_argument("--only", default="", help="only the work whose name contains this")
+    parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
     print("| Work | Ours | Peer | Its time | Ratio | Target | Peak MB, ours | Its |\n|---|--:|---|--:|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as scratch:
@@ -70,7 +71,9 @@ def main() -> None:
         ):
             if options.only not in work:
                 continue
-            ours, its = measure(*our_command), measure(*its_command)
+            # In turn, and each side's best: a shared machine's speed drifts.
+            turns = [(measure(*our_command), measure(*its_command)) for _ in range(options.repeats)]
+            ours, its = (min(side, key=lambda each: each.seconds) for side in zip(*turns, strict=True))
             if "TCP" in work and abs(ours.said["arrival_s"] / its.said["arrival_s"] - 1) > 1e-3:
                 raise RuntimeError(f"The arrivals differ: {ours.said} and {its.said}")
             times = [

@@ -96,6 +96,7 @@ Medium& Fabric::AddMedium(int64_t burstNs)
 {
     auto medium = CreateObject<Medium>();
     medium->SetBurstNs(burstNs);
+    medium->takesQueuedFramesAtOnce = true;
     m_objects.push_back(medium);
     return *medium;
 }

@@ -46,7 +46,10 @@ void Arc::Send(Frame frame)
 {
     queue.Push(std::move(frame));
     NoteQueue();
-    Wake();
+    if (HasFrame())
+    {
+        medium->RequestTurn(*this, medium->takesQueuedFramesAtOnce);
+    }
 }
 
 void Arc::SendUrgent(Frame frame)
@@ -65,7 +68,7 @@ void Arc::Wake()
 {
     if (HasFrame())
     {
-        medium->RequestTurn(*this);
+        medium->RequestTurn(*this, false);
     }
 }
 

@@ -24,7 +24,7 @@ void Medium::Add(Arc& arc)
     arc.medium = this;
 }
 
-void Medium::RequestTurn(Arc& arc)
+void Medium::RequestTurn(Arc& arc, bool atOnce)
 {
     if (arc.HasUrgentFrame())
     {
@@ -37,8 +37,7 @@ void Medium::RequestTurn(Arc& arc)
     if (!std::exchange(m_serving, true))
     {
         NoteBacklog(true);
-        // Through an event, so that a transport is never called back from within its own call.
-        ServeAt(std::max(NowNs(), m_freeNs));
+        atOnce&& m_freeNs <= NowNs() ? Serve() : ServeAt(std::max(NowNs(), m_freeNs));
     }
 }
 

@@ -19,10 +19,15 @@ class Medium : public Object
 
     void SetBurstNs(int64_t burstNs);
     virtual void Add(Arc& arc);
-    void RequestTurn(Arc& arc);
+    /// Unless `atOnce`, it sends from an event, so that a source is never called back from within its own
+    /// call.
+    void RequestTurn(Arc& arc, bool atOnce);
 
     /// How long an urgent frame may have to wait, as far as a transport can know.
     virtual int64_t AccessDelayNs() const;
+
+    /// Saves an event a frame. ns-3's devices are not ready for it: one may be new, or in mid-reception.
+    bool takesQueuedFramesAtOnce{false};
 
   protected:
     /// The earliest time at which `arc` may send. For FOREVER_NS, the subclass calls ServeAt later.

@@ -24,7 +24,7 @@ constexpr uint16_t DISCARD_PORT = 9;
 constexpr uint32_t IP_HEADER_BYTES = 20;
 constexpr uint32_t HEADER_BYTES = IP_HEADER_BYTES + 32; // TCP with timestamps
 constexpr int64_t TIMESTAMP_WRAP_NS = (int64_t{1} << 32) * 1'000'000;
-constexpr double NS3_BUFFER_BYTES = 131072;
+constexpr double LEAST_BUFFER_BYTES = 65536;    // room for a round trip that waiting for turns stretches
 constexpr uint32_t FIRST_BBR_STREAM = 1U << 31; // past those of the arcs
 
 bool InContact(const std::vector<Arc*>& path)
@@ -210,10 +210,12 @@ TcpFlow::Fit TcpFlow::FitTo(const std::vector<Arc*>& path)
             out.delayS + arc->reverse->profile.Peak(NowNs()).delayS + 8.0 * frameBytes / out.rateBps;
     }
     uint32_t segmentBytes = frameBytes - HEADER_BYTES;
-    // Twice the path's capacity, and ns-3's default unless that would queue for over half a second.
-    double leastBytes = std::max(std::min(rateBps / 8 / 2, NS3_BUFFER_BYTES), 8.0 * segmentBytes);
-    double windowBytes = std::clamp(2 * rateBps / 8 * roundTripS, leastBytes, 1e9);
-    return {segmentBytes, static_cast<uint32_t>(windowBytes), roundTripS};
+    // Twice the path's capacity, and no less than the least, unless that would queue for over half a second.
+    double leastBytes = std::max(std::min(rateBps / 8 / 2, LEAST_BUFFER_BYTES), 8.0 * segmentBytes);
+    double windowBytes = std::clamp(2 * rateBps / 8 * roundTripS, leastBytes, 5e8);
+    return {segmentBytes,
+            static_cast<uint32_t>(std::ceil(windowBytes / segmentBytes)) * segmentBytes,
+            roundTripS};
 }
 
 Ptr<TcpSocketBase> TcpFlow::MakeSocket(End end)
@@ -228,7 +230,7 @@ Ptr<TcpSocketBase> TcpFlow::MakeSocket(End end)
                          UintegerValue(std::min<uint64_t>(segmentBytes.Get(), m_fit.segmentBytes)));
     if (m_transport.fitsSendBuffer)
     {
-        socket->SetAttribute("SndBufSize", UintegerValue(m_fit.windowBytes));
+        socket->SetAttribute("SndBufSize", UintegerValue(2 * m_fit.windowBytes));
     }
     if (m_transport.fitsReceiveBuffer)
     {
@@ -347,9 +349,12 @@ void TcpFlow::Write(Ptr<Socket> socket, uint32_t)
     {
         return;
     }
-    int64_t bytes =
-        std::min<int64_t>(m_jobs.back().origin + m_jobs.back().bytes - m_written, socket->GetTxAvailable());
-    if (bytes > 0 && socket->Send(Create<Packet>(bytes)) > 0)
+    int64_t waiting = m_jobs.back().origin + m_jobs.back().bytes - m_written;
+    int64_t bytes = std::min<int64_t>(waiting, socket->GetTxAvailable());
+    // Each write costs ns-3 an event and a walk through its buffer, so a fitted buffer takes a window at a
+    // time.
+    bool worthwhile = bytes == waiting || !m_transport.fitsSendBuffer || bytes >= m_fit.windowBytes;
+    if (bytes > 0 && worthwhile && socket->Send(Create<Packet>(bytes)) > 0)
     {
         m_written += bytes;
     }
