@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from sagsin_cosim import config
 from sagsin_cosim.errors import InputError
+from sagsin_cosim.inputs import input_digests
 from sagsin_cosim.results import layout
 from sagsin_cosim.results.folder import RunFolder
 from sagsin_cosim.results.records import RoundRecord
@@ -37,9 +38,10 @@ def run(cfg: Any, out_dir: str | Path | None = None, on_round: Callable[[RoundRe
         folder = stack.enter_context(RunFolder.create(path, values) if resume is None else RunFolder.reopen(path))
         if resume is not None:
             values = continued_config(folder.config, values, path, settings.mode.uploads_per_round)
-            if values == folder.config and layout.is_finished(path):
-                return _results(path)
             settings = dataclasses.replace(settings, values=values)
+        folder.note_inputs(input_digests(values, settings.world.scenario))
+        if layout.is_finished(path) and values == folder.config:
+            return _results(path)
         network = stack.enter_context(closing(settings.backend.start(settings.world, settings.transport, folder.path)))
         # Only now, so that torch and the data load while the simulator does.
         from sagsin_cosim.study import Study

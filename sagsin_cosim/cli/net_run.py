@@ -15,6 +15,7 @@ from sagsin_cosim import config
 from sagsin_cosim.cli.display import progress_bar
 from sagsin_cosim.cli.sends import LATEST_START_S, read_sends
 from sagsin_cosim.errors import InputError
+from sagsin_cosim.inputs import input_digests
 from sagsin_cosim.network.protocol import Network
 from sagsin_cosim.network.records import Send
 from sagsin_cosim.recording import record_world, total_energy_j, transfer_record
@@ -58,11 +59,12 @@ def run_network(cfg: DictConfig, path: Path, overrides: list[str], show_progress
     sends = read_sends(Path(values["sends"]), world)
 
     with RunFolder.reopen(path) if resumes else RunFolder.create(path, values) as folder:
+        if resumes and (conflicts := "\n  ".join(differences(folder.config, values))):
+            raise InputError(f"resume: the config differs from that of the run in {path}:\n  {conflicts}")
+        folder.note_inputs(input_digests(values, world.scenario))
+        if layout.is_finished(path):
+            return
         if resumes:
-            if conflicts := "\n  ".join(differences(folder.config, values)):
-                raise InputError(f"resume: the config differs from that of the run in {path}:\n  {conflicts}")
-            if layout.is_finished(path):
-                return
             folder.restore()
         with closing(backend.start(world, transport, folder.path)) as network, ThreadPoolExecutor(1) as loader:
             loader.submit(load_report_code)  # while the simulator loads

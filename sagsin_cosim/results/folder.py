@@ -29,7 +29,7 @@ from sagsin_cosim.results.records import ClientRecord, RoundRecord, Summary, Tra
 Arrays = Mapping[str, NDArray[Any]]
 
 _STATE_KEY = "__state__"
-_RECORDED_PACKAGES = ("torch", "numpy", "scipy", "sgp4", "skyfield", "dp_accounting")
+_RECORDED_PACKAGES = ("torch", "numpy", "scipy", "sgp4", "dp_accounting")
 
 
 @dataclass(frozen=True)
@@ -95,6 +95,18 @@ class RunFolder:
 
     def write_config(self, config: Mapping[str, Any]) -> None:
         replace_bytes(self.path / layout.CONFIG, _yaml_bytes(config))
+
+    def note_inputs(self, digests: Mapping[str, str]) -> None:
+        """Record the files that the run reads or, once it has results that came from them, refuse changed ones."""
+        marker = layout.read_json(self.path / layout.MARKER)
+        if not layout.is_finished(self.path) and not (self.path / layout.CHECKPOINT).exists():
+            replace_bytes(self.path / layout.MARKER, _json_bytes({**marker, "inputs": digests}))
+        elif changed := [
+            name for name, before in marker.get("inputs", {}).items() if digests.get(name, before) != before
+        ]:
+            raise InputError(
+                f"{', '.join(changed)} changed after the run in {self.path} read it. Put it back, or use a new folder."
+            )
 
     def append_transfers(self, transfers: Iterable[TransferRecord]) -> None:
         self._append(layout.TRANSFERS, csv_bytes(record_cells(TransferRecord, transfers)))

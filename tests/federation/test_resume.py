@@ -91,5 +91,9 @@ def test_a_break_on_the_last_round_changes_nothing(toy, results, broken, tmp_pat
 def test_a_changed_scenario_file_is_noticed(toy, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         toy(a={}, on_round=break_after(2))
+    with pytest.raises(InputError, match="changed after the run"):
+        toy(f"resume={tmp_path / 'run-0'}", a={"compute_s": 1})
+    # The replay notices what no fingerprint covers.
+    (tmp_path / "run-0" / "run.json").write_text('{"format": 1}')
     with pytest.raises(InputError, match="the replayed transfers differ"):
         toy(f"resume={tmp_path / 'run-0'}", a={"compute_s": 1})

@@ -86,3 +86,17 @@ def test_a_transport(folder):
 def test_a_training_loop(folder):
     said = subprocess.check_output([sys.executable, "own_training_loop.py"], text=True)
     assert float(said.split()[-1]) < 0.2
+
+
+def test_a_sweep_does_not_pass_off_runs_of_edited_files(folder):
+    Path("bus.csv").write_text("start_s,src,dst,bytes\n0,bench-0,server,1000\n")
+    sweep = ["-m", "network=analytic", "scenario=file", "scenario.path=ethernet_bus.yaml", "sends=bus.csv", "seed=0,1"]
+    assert sagsin_net(*sweep).returncode == 0
+    for name in "bus.csv", "ethernet_bus.py":
+        before = Path(name).read_text()
+        Path(name).write_text(before + "\n")
+        done = sagsin_net(*sweep)
+        assert done.returncode == 1
+        assert f"{name} changed after the run" in done.stdout + done.stderr
+        Path(name).write_text(before)
+    assert sagsin_net(*sweep).returncode == 0

@@ -6,9 +6,9 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import stock_tcp
 from network_rig import S, carry, running, spokes, took_s
 
-import stock_tcp
 from sagsin_cosim.network.bridge import Ns3Backend
 from sagsin_cosim.network.protocol import Transport
 from sagsin_cosim.world.build import build_world
