@@ -19,8 +19,8 @@ SECTIONS = [
     ),
     (
         "TCP",
-        "The stock program is `benchmarks/stock_tcp.cc`. The Mathis rows move 40 MB each and acknowledge every "
-        "segment; the formula leaves out timeouts. The GEO path has 250 ms of delay each way.",
+        "The stock program is `benchmarks/stock_tcp.cc`. The Mathis rows run for 500 losses each and acknowledge "
+        "every segment; the formula leaves out timeouts. The GEO path has 250 ms of delay each way.",
         [network.tcp_beside_stock_ns3, network.tcp_under_random_loss, network.tcp_over_geo],
     ),
     (

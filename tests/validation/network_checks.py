@@ -61,14 +61,15 @@ def tcp_beside_stock_ns3():
 
 
 def tcp_under_random_loss():
-    losses, round_trip_s, size_bytes = (0.002, 0.005, 0.01), 0.2, 40_000_000
+    losses, round_trip_s = (0.002, 0.005, 0.01), 0.2
+    sizes_bytes = [round(500 * 1448 / loss) for loss in losses]  # 500 losses each
     links = {
         f"link{index}": {"rate": 100e6, "delay": round_trip_s / 2, "loss": loss} for index, loss in enumerate(losses)
     }
     # The formula describes Reno with an acknowledgement for each segment, in its steady state.
     backend = Ns3Backend(attributes={"TcpSocket": {"DelAckCount": 1, "InitialSlowStartThreshold": 30_000}})
     with running(spokes(**links), backend, Transport("tcp", "ns3::TcpNewReno")) as network:
-        outcomes = carry(network, *((name, "server", size_bytes) for name in links))
+        outcomes = carry(network, *((name, "server", size) for name, size in zip(links, sizes_bytes, strict=True)))
     return [
         (
             f"NewReno's throughput at {loss:.1%} loss, 200 ms round trip",
@@ -77,7 +78,7 @@ def tcp_under_random_loss():
             "Mathis: MSS ÷ RTT × √(3 ÷ 2p)",
             "Mb/s",
         )
-        for loss, outcome in zip(losses, outcomes, strict=True)
+        for loss, size_bytes, outcome in zip(losses, sizes_bytes, outcomes, strict=True)
     ]
 
 
