@@ -1,5 +1,6 @@
-"""Fingerprints of the files that a run reads, so that one is never skipped or resumed on other inputs."""
+"""The files that a run reads: their paths, and fingerprints that keep it from going on with other inputs."""
 
+import copy
 import hashlib
 import os
 import sys
@@ -8,6 +9,25 @@ from pathlib import Path
 from typing import Any
 
 from sagsin_cosim.config import is_built_in
+
+_PATH_KEYS = (("scenario", "path"), ("data", "root"), ("data", "digits_root"), ("data", "photos"), ("network", "load"))
+
+
+def with_absolute_paths(values: dict[str, Any]) -> dict[str, Any]:
+    """A copy of a config that means the same in any working directory."""
+
+    def absolute(value: Any) -> Any:
+        if isinstance(value, list):
+            return [absolute(each) for each in value]
+        return str(Path(value).expanduser().absolute()) if value and isinstance(value, str) else value
+
+    values = copy.deepcopy(values)
+    for group, key in _PATH_KEYS:
+        node = values.get(group)
+        # A user's own class may mean something else by the same key.
+        if isinstance(node, dict) and key in node and is_built_in(node):
+            node[key] = absolute(node[key])
+    return values
 
 
 def input_digests(*configs: Any) -> dict[str, str]:

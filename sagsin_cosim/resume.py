@@ -1,31 +1,18 @@
-"""What a resume may change in a config, and how a config is saved so that it means the same anywhere."""
+"""What a resume may change in a config."""
 
 import copy
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from sagsin_cosim.config import is_built_in
 from sagsin_cosim.errors import InputError
+from sagsin_cosim.settings import TopLevel
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _STOP_RULES = ("rounds", "max_time_s", "target_accuracy")
-_PATH_KEYS = (("scenario", "path"), ("data", "root"), ("data", "digits_root"), ("data", "photos"), ("network", "load"))
 _ABSENT = "(absent)"
-
-
-def with_absolute_paths(values: dict[str, Any]) -> dict[str, Any]:
-    def absolute(value: Any) -> Any:
-        if isinstance(value, list):
-            return [absolute(each) for each in value]
-        return str(Path(value).expanduser().absolute()) if value and isinstance(value, str) else value
-
-    values = copy.deepcopy(values)
-    for group, key in _PATH_KEYS:
-        node = values.get(group)
-        # A user's own class may mean something else by the same key.
-        if isinstance(node, dict) and key in node and is_built_in(node):
-            node[key] = absolute(node[key])
-    return values
 
 
 def continued_config(
@@ -44,6 +31,17 @@ def continued_config(
     if given["privacy"].get("max_uploads", 0) is None and given["rounds"] != saved["rounds"] and saved["rounds"]:
         given["privacy"]["max_uploads"] = saved["rounds"] * uploads_per_round
     return given
+
+
+def refuse_earlier_stop(top: TopLevel, rounds: "pd.DataFrame") -> None:
+    """A resume only adds to `rounds`. Stopping among them would drop results, or report a target as reached late."""
+    passed = {
+        "rounds": top.rounds is not None and len(rounds) > top.rounds,
+        "max_time_s": top.max_time_s is not None and (rounds.time_s > top.max_time_s).any(),
+        "target_accuracy": top.target_accuracy is not None and (rounds.accuracy[:-1] >= top.target_accuracy).any(),
+    }
+    if key := next(filter(passed.get, passed), None):
+        raise InputError(f"resume: the run has made {len(rounds)} rounds already, but this {key} would stop it sooner.")
 
 
 def differences(saved: Any, given: Any, key: str = "") -> Iterator[str]:

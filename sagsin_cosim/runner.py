@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 from sagsin_cosim import config
 from sagsin_cosim.errors import InputError
-from sagsin_cosim.inputs import input_digests
+from sagsin_cosim.inputs import input_digests, with_absolute_paths
 from sagsin_cosim.results import layout
 from sagsin_cosim.results.folder import RunFolder
 from sagsin_cosim.results.records import RoundRecord
-from sagsin_cosim.resume import continued_config, with_absolute_paths
+from sagsin_cosim.resume import continued_config, refuse_earlier_stop
 from sagsin_cosim.settings import check_settings
 
 if TYPE_CHECKING:
@@ -42,6 +42,9 @@ def run(cfg: Any, out_dir: str | Path | None = None, on_round: Callable[[RoundRe
         folder.note_inputs(input_digests(values, settings.world.scenario))
         if layout.is_finished(path) and values == folder.config:
             return _results(path)
+        # Before the simulator starts, as it writes its captures and traces anew.
+        if resume is not None and values != folder.config:
+            refuse_earlier_stop(settings.top, _results(path).rounds)
         network = stack.enter_context(closing(settings.backend.start(settings.world, settings.transport, folder.path)))
         # Only now, so that torch and the data load while the simulator does.
         from sagsin_cosim.study import Study

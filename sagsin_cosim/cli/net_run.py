@@ -15,7 +15,7 @@ from sagsin_cosim import config
 from sagsin_cosim.cli.display import progress_bar
 from sagsin_cosim.cli.sends import LATEST_START_S, read_sends
 from sagsin_cosim.errors import InputError
-from sagsin_cosim.inputs import input_digests
+from sagsin_cosim.inputs import input_digests, with_absolute_paths
 from sagsin_cosim.network.protocol import Network
 from sagsin_cosim.network.records import Send
 from sagsin_cosim.recording import record_world, total_energy_j, transfer_record
@@ -23,7 +23,7 @@ from sagsin_cosim.results import layout
 from sagsin_cosim.results.folder import RunFolder, load_report_code
 from sagsin_cosim.results.quantities import duration
 from sagsin_cosim.results.records import Summary, TransferRecord
-from sagsin_cosim.resume import differences, with_absolute_paths
+from sagsin_cosim.resume import differences
 from sagsin_cosim.world.build import build_world
 from sagsin_cosim.world.model import NS_PER_S
 

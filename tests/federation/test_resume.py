@@ -4,6 +4,7 @@ import pytest
 
 from sagsin_cosim import run, study
 from sagsin_cosim.errors import InputError
+from sagsin_cosim.network.analytic import AnalyticBackend
 
 SMALL = "scenario.clients=4", "partition.samples=20", "model.hidden=[2]", "rounds=6", "selection.ratio=0.75"
 BUFFERED = "federation=buffered", "federation.size=2", "codec=topk", "downlink_codec=qsgd", "privacy=user"
@@ -75,6 +76,17 @@ def test_a_finished_run_is_left_alone_and_a_refused_resume_loses_nothing(configu
     with pytest.raises(InputError, match="has made 6 rounds already"):
         run(configure(*SMALL, "rounds=2", resume))
     assert {file: file.read_bytes() for file in before} == before
+
+
+@pytest.mark.parametrize("earlier", ["rounds=5", "max_time_s=1e-6", "target_accuracy=1e-6"])
+def test_a_stop_that_the_run_has_passed_is_refused_before_the_network_starts(configure, tmp_path, monkeypatch, earlier):
+    monkeypatch.setattr(study, "_CHECKPOINT_SHARE", 1e-9)  # only the first round gets one
+    run(configure(*SMALL), tmp_path)
+    before = (tmp_path / "rounds.csv").read_bytes()
+    monkeypatch.delattr(AnalyticBackend, "start")
+    with pytest.raises(InputError, match=f"has made 6 rounds already, but this {earlier.partition('=')[0]}"):
+        run(configure(*SMALL, earlier, f"resume={tmp_path}"))
+    assert (tmp_path / "rounds.csv").read_bytes() == before
 
 
 @pytest.mark.parametrize("goal", [8, float("nan")])
