@@ -84,5 +84,11 @@ def _leg_report(report: Any) -> LegReport:
     bounds = list(report.lostRanges) if report.remainingBytes else []
     lost_ranges = list(zip(bounds[0::2], bounds[1::2], strict=True))
     return LegReport(
-        report.id, report.delivered, report.transmitNs, report.recoveryNs, report.retransmittedBytes, lost_ranges
+        report.id,
+        report.delivered,
+        report.transmitNs,
+        report.recoveryNs,
+        report.recoveringSinceNs,
+        report.retransmittedBytes,
+        lost_ranges,
     )

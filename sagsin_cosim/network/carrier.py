@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from sagsin_cosim.network.records import LinkUse
-from sagsin_cosim.world.model import Node
+from sagsin_cosim.world.model import FOREVER_NS, Node
 from sagsin_cosim.world.routing import Leg
 
 
@@ -24,7 +24,8 @@ class LegReport:
     load_id: int
     delivered: bool
     transmit_ns: int = 0
-    recovery_ns: int = 0  # may overlap time without contact
+    recovery_ns: int = 0
+    recovering_since_ns: int = FOREVER_NS  # all time in contact from then on was recovery too
     retransmitted_bytes: int = 0
     lost_ranges: list[tuple[int, int]] = field(default_factory=list)
 

@@ -141,9 +141,15 @@ class Dispatcher:
 
     # Legs
 
-    def _plan(self, transfer: Transfer, unfinished: tuple[Leg, int] | None = None) -> Route | None:
+    def _plan(self, transfer: Transfer, unfinished: tuple[Leg, int] | None = None, stays: bool = False) -> Route | None:
         return self._router.plan(
-            transfer.holder.name, transfer.send.dst, transfer.size_bytes, self.now_ns, self._energy.dead, unfinished
+            transfer.holder.name,
+            transfer.send.dst,
+            transfer.size_bytes,
+            self.now_ns,
+            self._energy.dead,
+            unfinished,
+            stays,
         )
 
     def _rest_of_plan(self, transfer: Transfer) -> Route | None:
@@ -220,7 +226,9 @@ class Dispatcher:
         remaining_bytes = self._carrier.remaining_bytes(shipment.load)
         if self._is_hopeless(shipment, remaining_bytes):
             return self._leg_ended(shipment, self._abort(shipment))
-        route = self._plan(shipment.riders[0], (leg, remaining_bytes))
+        # The plan assumes links to itself, so on busy ones starting over can look better after every pass.
+        rider, unfinished = shipment.riders[0], (leg, remaining_bytes)
+        route = (self._plan(rider, unfinished, stays=True) if rider.restarts else None) or self._plan(rider, unfinished)
         if route and route.legs[0].continues(leg):
             return self._when(shipment, route.legs[0].opens_ns, lambda paused: self._open(paused, route.legs[0]))
         # The frames still in flight may be its last.
@@ -237,7 +245,18 @@ class Dispatcher:
 
     def _turn_back(self, shipment: Shipment) -> None:
         """Give up the leg, and route its riders afresh from where they are."""
-        self._close(shipment, self._abort(shipment))
+        load = shipment.load
+        wasted_bytes = load.size_bytes - self._carrier.remaining_bytes(load) if shipment.carried else 0
+        report = self._abort(shipment)
+        if wasted_bytes:
+            report = LegReport(
+                load.id, False, recovering_since_ns=0, retransmitted_bytes=report.retransmitted_bytes + wasted_bytes
+            )
+        self._close(shipment, report)
+        for rider in shipment.riders:
+            rider.restarts += shipment.carried
+            if rider.restarts > FRUITLESS_CONTACTS:
+                self._end(rider, "failed", "link_lost")
         self._unrouted += shipment.riders
 
     def _abort(self, shipment: Shipment) -> LegReport:
@@ -258,7 +277,7 @@ class Dispatcher:
             self._fruitful_ns[shipment.load.leg.arcs[0].link] = self.now_ns
         for rider in shipment.riders:
             if report.delivered:
-                rider.holder = shipment.load.leg.dst
+                rider.holder, rider.restarts = shipment.load.leg.dst, 0
                 self._unrouted.append(rider)
             else:
                 self._end(rider, "failed", "link_lost")

@@ -18,7 +18,7 @@ LOG_NAME = "ns3.log"
 POLL_MS = 100
 LOG_LINES_SHOWN = 25
 # The simulator needs no BLAS threads, and makes and walks through many small objects all over its heap.
-_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "GLIBC_TUNABLES": "glibc.malloc.tcache_count=8192:glibc.malloc.hugetlb=1"}
+_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "GLIBC_TUNABLES": "glibc.malloc.tcache_count=256:glibc.malloc.hugetlb=1"}
 
 
 def _release(process: subprocess.Popen[bytes], socket_dir: str) -> None:

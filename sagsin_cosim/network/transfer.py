@@ -23,6 +23,7 @@ class Transfer:
     timer: Timer | None = None
     computing: bool = False
     shipment: Shipment | None = None
+    restarts: int = 0  # legs given up half-way since it last reached a node
     plan: tuple[Leg, ...] = ()  # from its latest leg on
 
     @property
@@ -65,7 +66,8 @@ class Shipment:
         outcome.propagation_ns += take(flight_ns)
         outcome.wait_contact_ns += take(self._waited_ns(self.ready_ns, left_at_ns))
         outcome.transmit_ns += take(report.transmit_ns)
-        outcome.recovery_ns += take(report.recovery_ns - self._waited_ns(left_at_ns - report.recovery_ns, left_at_ns))
+        tail_ns = max(0, now_ns - max(report.recovering_since_ns, self.ready_ns))
+        outcome.recovery_ns += take(report.recovery_ns + tail_ns - self._waited_ns(left_at_ns - tail_ns, left_at_ns))
         outcome.queue_ns += left_ns
         outcome.retransmitted_bytes += report.retransmitted_bytes
         if report.delivered:

@@ -85,10 +85,12 @@ class Router:
         start_ns: int,
         avoid: Container[Node] = (),
         unfinished: tuple[Leg, int] | None = None,
+        stays: bool = False,
     ) -> Route | None:
         """The route that arrives first, or None if the transfer would wait past the world's horizon.
 
-        `unfinished` is a leg that is under way from `src`, with the bytes that it has left.
+        `unfinished` is a leg that is under way from `src`, with the bytes that it has left. With `stays`, the route
+        must go on with it.
         """
         source, target = self._world.nodes[src], self._world.nodes[dst]
         arcs_from = self._arcs_towards(target, avoid)
@@ -124,6 +126,8 @@ class Router:
                     if isinstance(found, int):
                         heapq.heappush(heap, (found, next(order), legs, search))
                         break
+                    if stays and unfinished and not legs and not found.continues(unfinished[0]):
+                        continue
                     heapq.heappush(heap, (found.arrival_ns, next(order), (*legs, found), None))
         return None
 

@@ -198,3 +198,18 @@ def test_a_connection_takes_each_loads_own_path_and_outlasts_its_timestamps():
         assert took_s(small) < 0.1 < 5 < took_s(large) < 20
         (later,) = carry(network, ("a", "server", 5_000_000, {"at_ns": 50 * 86_400 * S}))
         assert (later.status, later.retransmitted_bytes) == ("delivered", 0)
+
+
+@pytest.mark.parametrize("transport", ["ltp", "tcp"])
+def test_busy_passes_do_not_make_a_transfer_start_over_for_ever(transport):
+    # Alone, a transfer fits in either relay's pass of 10 s. Two at once do not.
+    nodes = {"pair": {"kind": "ground", "count": 2, "relays": False}}
+    links = {}
+    for name, rates in ("even", ["1Mbps", "0"]), ("odd", ["0", "1Mbps"]):
+        nodes[name], links[name] = {"kind": "ground", "stores": True}, {}
+        links[f"to-{name}"] = {"ends": ["pair", name], "trace": {"rates": rates, "step": "10s"}}
+    with running(spokes(nodes, **links), transport=transport) as network:
+        for outcome in carry(network, ("pair-0", "server", 1_000_000), ("pair-1", "server", 1_000_000)):
+            assert 30 < took_s(outcome) < 40
+            assert outcome.retransmitted_bytes == pytest.approx(620_000, rel=0.2)
+            assert (outcome.transmit_ns, outcome.recovery_ns) == pytest.approx((8.2 * S, 10 * S), rel=0.05)

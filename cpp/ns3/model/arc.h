@@ -99,6 +99,7 @@ class Arc : public Object
 
     // The medium's.
     bool awaitsTurn{false};
+    bool awaitsUrgentTurn{false};
     int64_t lastArrivalNs{0};
 
   private:

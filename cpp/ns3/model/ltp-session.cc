@@ -329,7 +329,7 @@ LoadReport LtpSession::Report() const
     report.transmitNs = m_transmitNs;
     report.retransmittedBytes = m_retransmittedBytes;
     bool lostSome = m_retransmittedBytes > 0 || (report.delivered && report.remainingBytes > 0);
-    report.recoveryNs = lostSome ? std::max<int64_t>(NowNs() - m_firstPassArrivalNs, 0) : 0;
+    report.recoveringSinceNs = lostSome ? m_firstPassArrivalNs : FOREVER_NS;
     for (ByteRange gap : report.delivered ? m_received.GapsWithin({0, m_bytes}) : std::vector<ByteRange>{})
     {
         report.lostRanges.insert(report.lostRanges.end(), {gap.first, gap.end});

@@ -26,7 +26,7 @@ void Medium::Add(Arc& arc)
 
 void Medium::RequestTurn(Arc& arc, bool atOnce)
 {
-    if (arc.HasUrgentFrame())
+    if (arc.HasUrgentFrame() && !std::exchange(arc.awaitsUrgentTurn, true))
     {
         m_urgent.push_back(&arc);
     }
@@ -76,6 +76,7 @@ Arc* Medium::Pick()
         {
             return m_urgent.front();
         }
+        m_urgent.front()->awaitsUrgentTurn = false;
     }
     while (!m_turns.empty())
     {

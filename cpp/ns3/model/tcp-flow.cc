@@ -119,6 +119,7 @@ void TcpFlow::Start(const Load& load)
 void TcpFlow::Resume(const Load& load)
 {
     Find(load.id)->path = load.path;
+    m_resumedNs = NowNs();
     TakePath(load.path);
 }
 
@@ -320,14 +321,14 @@ void TcpFlow::Disconnect()
 
 void TcpFlow::NoteFailure(Ptr<Socket> socket)
 {
-    // Outside ns-3's call, which goes on to use the socket.
+    // Outside ns-3's call, which goes on to use the socket; the capture keeps it alive until then.
     m_retry.Cancel();
     m_retry = ScheduleAt(NowNs(), [this, socket] {
         if (givesUp && InContact(m_path) && ++m_failures >= m_transport.connectionLimit)
         {
             for (Job& job : std::exchange(m_jobs, {}))
             {
-                job.report.recoveryNs = FOREVER_NS; // all the time that nothing else explains
+                job.report.recoveringSinceNs = 0;
                 m_transport.Report(job.report);
             }
         }
@@ -487,8 +488,8 @@ void TcpFlow::ChargeRecovery()
 {
     if (m_recoveringSinceNs >= 0)
     {
-        int64_t spentNs = NowNs() - std::exchange(m_recoveringSinceNs, NowNs());
-        if (!m_jobs.empty())
+        int64_t spentNs = NowNs() - std::max(std::exchange(m_recoveringSinceNs, NowNs()), m_resumedNs);
+        if (!m_jobs.empty() && InContact(m_path))
         {
             m_jobs.front().report.recoveryNs += spentNs;
         }

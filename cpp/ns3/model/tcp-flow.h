@@ -98,6 +98,7 @@ class TcpFlow
     Fit m_fit{1, 0, 0};
     uint32_t m_failures{0}; //!< connections in a row that moved nothing
     int64_t m_progressNs{0};
+    int64_t m_resumedNs{0};
     int64_t m_recoveringSinceNs{-1};
     EventId m_retry;
 

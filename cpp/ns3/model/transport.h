@@ -1,6 +1,7 @@
 #pragma once
 
 #include "arc.h"
+#include "clock.h"
 
 #include <functional>
 #include <utility>
@@ -24,8 +25,9 @@ struct LoadReport
     uint64_t id{0};
     bool delivered{false};
     uint64_t remainingBytes{0};
-    int64_t transmitNs{0}; //!< airtime of one copy
-    int64_t recoveryNs{0}; //!< spent resending, or waiting to learn of losses
+    int64_t transmitNs{0};                 //!< airtime of one copy
+    int64_t recoveryNs{0};                 //!< time in contact spent resending, or waiting to learn of losses
+    int64_t recoveringSinceNs{FOREVER_NS}; //!< instead: all time in contact from then on was so spent
     uint64_t retransmittedBytes{0};
     std::vector<uint64_t> lostRanges{}; //!< first, past the last, first, ...
 };
