@@ -24,6 +24,7 @@ from sagsin_cosim.results.records import (
 )
 from sagsin_cosim.world.geodesy import ground_track
 from sagsin_cosim.world.model import NS_PER_S, Arc, Link, Node, World
+from sagsin_cosim.world.spans import union
 from sagsin_cosim.world.timeline import contact_at, contacts
 
 # These bound what a long run or a large constellation spends on its report.
@@ -121,19 +122,9 @@ def _contact_windows(world: World, end_ns: int) -> tuple[dict[Node, list[tuple[i
     until_ns = min(end_ns, _MOST_PAIR_HOURS * 3600 * NS_PER_S // pairs) if pairs else end_ns
     of_arc = cache(lambda arc: contacts(arc, 0, until_ns))
     return {
-        node: [(0, end_ns)] if node in steady else _union([span for arc in changing[node] for span in of_arc(arc)])
+        node: [(0, end_ns)] if node in steady else union(span for arc in changing[node] for span in of_arc(arc))
         for node in world.nodes.values()
     }, until_ns
-
-
-def _union(spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
-    joined: list[tuple[int, int]] = []
-    for start_ns, end_ns in sorted(spans):
-        if joined and start_ns <= joined[-1][1]:
-            joined[-1] = (joined[-1][0], max(joined[-1][1], end_ns))
-        else:
-            joined.append((start_ns, end_ns))
-    return joined
 
 
 def _track_records(nodes: list[Node], end_s: float) -> Iterator[TrackRecord]:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from sagsin_cosim import config
+from sagsin_cosim.checks import MAX_SEED, above_zero, at_least
 from sagsin_cosim.errors import InputError
 from sagsin_cosim.federation.aggregation import Aggregation
-from sagsin_cosim.federation.checks import MAX_SECONDS, above_zero, at_least
 from sagsin_cosim.federation.codecs import Codec, LossTolerant
 from sagsin_cosim.federation.mode import Mode
 from sagsin_cosim.federation.selection import Quota
@@ -16,7 +16,7 @@ from sagsin_cosim.federation.sizes import Wire
 from sagsin_cosim.federation.view import Policy
 from sagsin_cosim.network.protocol import Backend, Transport
 from sagsin_cosim.world.build import build_world
-from sagsin_cosim.world.model import World
+from sagsin_cosim.world.model import MAX_TIME_S, World
 
 LEARNING_GROUPS = ("data", "partition", "model", "algorithm", "privacy")
 _GROUPS = ("scenario", "network", "transport", "federation", "selection", "aggregation", "codec", "downlink_codec")
@@ -32,9 +32,9 @@ class TopLevel:
 
     def __post_init__(self) -> None:
         at_least("rounds", self.rounds, 1)
-        above_zero("max_time_s", self.max_time_s, MAX_SECONDS)
+        above_zero("max_time_s", self.max_time_s, MAX_TIME_S)
         above_zero("target_accuracy", self.target_accuracy, 1)
-        at_least("seed", self.seed, 0, 2**63 - 1)
+        at_least("seed", self.seed, 0, MAX_SEED)
         if self.rounds is None and self.max_time_s is None and self.target_accuracy is None:
             raise InputError("Nothing would stop this run: set rounds, max_time_s or target_accuracy.")
 
@@ -95,7 +95,7 @@ def _build(group: str, node: Any, protocol: Any) -> Any:
 def _selection(node: Any) -> tuple[Policy, Quota]:
     """A policy is given the quota's keys only if it asks for them."""
     if not isinstance(node, dict) or "_target_" not in node:
-        return _build("selection", node, Policy)
+        return _build("selection", node, Policy)  # which refuses it
     shared = {field.name for field in dataclasses.fields(Quota)}
     taken = inspect.signature(config.locate("selection._target_", node["_target_"])).parameters
     if config.is_built_in(node):

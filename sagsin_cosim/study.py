@@ -9,7 +9,7 @@ import torch
 
 from sagsin_cosim import config
 from sagsin_cosim.errors import InputError
-from sagsin_cosim.federation.exchange import Exchange, to_ns
+from sagsin_cosim.federation.exchange import Exchange
 from sagsin_cosim.federation.fleet import Fleet
 from sagsin_cosim.federation.schedule import Schedule, scheduling
 from sagsin_cosim.federation.sizes import Sizes
@@ -23,6 +23,7 @@ from sagsin_cosim.recording import record_world
 from sagsin_cosim.results.folder import Checkpoint, RunFolder, load_report_code
 from sagsin_cosim.results.records import RoundRecord
 from sagsin_cosim.settings import LEARNING_GROUPS, Settings
+from sagsin_cosim.world.model import to_ns
 from sagsin_cosim.world.routing import Router
 
 # Checkpoints are as frequent as this share of the wall time allows.

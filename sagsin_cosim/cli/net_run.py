@@ -12,8 +12,9 @@ from typing import Any
 from omegaconf import DictConfig
 
 from sagsin_cosim import config
+from sagsin_cosim.checks import MAX_SEED, above_zero, at_least
 from sagsin_cosim.cli.display import progress_bar
-from sagsin_cosim.cli.sends import LATEST_START_S, read_sends
+from sagsin_cosim.cli.sends import read_sends
 from sagsin_cosim.errors import InputError
 from sagsin_cosim.inputs import input_digests, with_absolute_paths
 from sagsin_cosim.network.protocol import Network
@@ -25,7 +26,7 @@ from sagsin_cosim.results.quantities import duration
 from sagsin_cosim.results.records import Summary, TransferRecord
 from sagsin_cosim.resume import differences
 from sagsin_cosim.world.build import build_world
-from sagsin_cosim.world.model import NS_PER_S
+from sagsin_cosim.world.model import MAX_TIME_S, NS_PER_S, to_ns
 
 _PROGRESS_STEPS = 50
 
@@ -39,10 +40,8 @@ class NetKeys:
     def __post_init__(self) -> None:
         if not self.sends:
             raise InputError("Name the transfers with sends=FILE.csv. Its columns are start_s,src,dst,bytes.")
-        if self.max_time_s is not None and not 0 < self.max_time_s <= LATEST_START_S:
-            raise InputError(f"max_time_s={self.max_time_s}: must be above 0, and at most {LATEST_START_S:g}.")
-        if not 0 <= self.seed < 2**63:
-            raise InputError(f"seed={self.seed}: must be from 0 to 2^63 - 1.")
+        above_zero("max_time_s", self.max_time_s, MAX_TIME_S)
+        at_least("seed", self.seed, 0, MAX_SEED)
 
 
 def run_network(cfg: DictConfig, path: Path, overrides: list[str], show_progress: bool) -> None:
@@ -82,7 +81,7 @@ def _carry(
     network: Network, sends: list[Send], max_time_s: float | None, folder: RunFolder, show: Callable[[int, str], None]
 ) -> list[TransferRecord]:
     """Appends each transfer as it ends, and returns them all in the order of the file."""
-    until_ns = None if max_time_s is None else round(max_time_s * NS_PER_S)
+    until_ns = None if max_time_s is None else to_ns(max_time_s)
     for send in sends:
         network.send(send)
     ended: dict[int, TransferRecord] = {}

@@ -5,12 +5,11 @@ from pathlib import Path
 from sagsin_cosim.errors import InputError, nearest_hint
 from sagsin_cosim.network.records import MAX_TRANSFER_BYTES, Send
 from sagsin_cosim.results.cells import unguard_text
-from sagsin_cosim.world.model import NS_PER_S, World
+from sagsin_cosim.world.model import MAX_TIME_S, World, to_ns
 from sagsin_cosim.world.tabular import parse_table, read_text
 from sagsin_cosim.world.units import parse_seconds
 
 MOST_SENDS = 1_000_000
-LATEST_START_S = 1e9
 
 
 def read_sends(path: Path, world: World) -> list[Send]:
@@ -36,12 +35,12 @@ def read_sends(path: Path, world: World) -> list[Send]:
     contents: dict[tuple[str, str, int], int] = {}
     sends = []
     for row, (start_s, src, dst, size, label) in enumerate(zip(starts_s, srcs, dsts, sizes, labels, strict=True)):
-        if not 0 <= start_s <= LATEST_START_S:
-            raise InputError(f"{table.where(row)}: start_s is {start_s:g}, and must be from 0 to {LATEST_START_S:g}.")
+        if not 0 <= start_s <= MAX_TIME_S:
+            raise InputError(f"{table.where(row)}: start_s is {start_s:g}, and must be from 0 to {MAX_TIME_S:g}.")
         if not 0 <= size <= MAX_TRANSFER_BYTES:
             raise InputError(f"{table.where(row)}: bytes is {size}, and must be from 0 to {MAX_TRANSFER_BYTES:,}.")
         if src == dst:
             raise InputError(f"{table.where(row)}: src and dst are both '{src}'.")
         content = contents.setdefault((label, src, size), len(contents)) if label else None
-        sends.append(Send(row, src, dst, size, at_ns=round(start_s * NS_PER_S), content=content))
+        sends.append(Send(row, src, dst, size, at_ns=to_ns(start_s), content=content))
     return sends

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from sagsin_cosim.federation.checks import above_zero, at_least
-from sagsin_cosim.federation.exchange import to_ns
+from sagsin_cosim.checks import above_zero, at_least
 from sagsin_cosim.federation.fleet import Fleet
 from sagsin_cosim.federation.mode import Mode
 from sagsin_cosim.federation.steps import Arrivals, Stop, Upload
+from sagsin_cosim.world.model import to_ns
 
 # With more buffers' worth of jobs under way than this, full steps from the same stale model add up and diverge.
 _STABLE_BUFFERS = 3

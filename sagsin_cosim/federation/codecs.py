@@ -7,9 +7,9 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import NDArray
 
+from sagsin_cosim.checks import above_zero, at_least
 from sagsin_cosim.errors import InputError
 from sagsin_cosim.federation.bits import pack, packed_bytes, touched, unpack
-from sagsin_cosim.federation.checks import above_zero, at_least
 
 Vector = NDArray[np.float32]
 Mask = NDArray[np.bool_]

@@ -7,12 +7,7 @@ from typing import Any
 from sagsin_cosim.federation.steps import Direction, Ended, Stop, Tally
 from sagsin_cosim.network.protocol import Network
 from sagsin_cosim.network.records import Outcome, Send
-from sagsin_cosim.world.model import FOREVER_NS, NS_PER_S
-
-
-def to_ns(seconds: float | None) -> int:
-    """None is never."""
-    return FOREVER_NS if seconds is None else round(seconds * NS_PER_S)
+from sagsin_cosim.world.model import FOREVER_NS
 
 
 class Exchange:

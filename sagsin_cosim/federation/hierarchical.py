@@ -6,15 +6,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
+from sagsin_cosim.checks import above_zero, at_least
 from sagsin_cosim.errors import InputError
-from sagsin_cosim.federation.checks import MAX_SECONDS, above_zero, at_least
-from sagsin_cosim.federation.exchange import to_ns
 from sagsin_cosim.federation.fleet import Fleet, as_upload
 from sagsin_cosim.federation.mode import Mode
 from sagsin_cosim.federation.steps import Arrivals, EdgeWork, Upload
 from sagsin_cosim.federation.view import Client, Pick
 from sagsin_cosim.network.records import Outcome
-from sagsin_cosim.world.model import FOREVER_NS, World
+from sagsin_cosim.world.model import FOREVER_NS, MAX_TIME_S, World, to_ns
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +24,7 @@ class Hierarchical(Mode):
     def __post_init__(self) -> None:
         super().__post_init__()
         at_least("edge_rounds", self.edge_rounds, 1)
-        above_zero("edge_deadline_s", self.edge_deadline_s, MAX_SECONDS)
+        above_zero("edge_deadline_s", self.edge_deadline_s, MAX_TIME_S)
 
     @property
     def uploads_per_round(self) -> int:

@@ -4,12 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sagsin_cosim.federation.checks import MAX_SECONDS, above_zero, at_least
-from sagsin_cosim.federation.exchange import to_ns
+from sagsin_cosim.checks import above_zero, at_least
 from sagsin_cosim.federation.fleet import Fleet
 from sagsin_cosim.federation.steps import Arrivals
 from sagsin_cosim.network.records import MAX_TRANSFER_BYTES
-from sagsin_cosim.world.model import Node, World
+from sagsin_cosim.world.model import MAX_TIME_S, Node, World, to_ns
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,10 +22,10 @@ class Mode(ABC):
     compute_s: float | None = None
 
     def __post_init__(self) -> None:
-        above_zero("deadline_s", self.deadline_s, MAX_SECONDS)
+        above_zero("deadline_s", self.deadline_s, MAX_TIME_S)
         at_least("download_bytes", self.download_bytes, 0, MAX_TRANSFER_BYTES)
         at_least("upload_bytes", self.upload_bytes, 0, MAX_TRANSFER_BYTES)
-        at_least("compute_s", self.compute_s, 0, MAX_SECONDS)
+        at_least("compute_s", self.compute_s, 0, MAX_TIME_S)
 
     @property
     def uploads_per_round(self) -> int:

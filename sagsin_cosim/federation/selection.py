@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sagsin_cosim.federation.checks import above_zero, at_least
+from sagsin_cosim.checks import above_zero, at_least
 from sagsin_cosim.federation.view import Client, Pick, Trip, View
 from sagsin_cosim.world.routing import Route
 
@@ -41,9 +41,8 @@ class RoundRobin:
         self._next = 0
 
     def select(self, view: View) -> Iterable[Client]:
-        chosen = sorted(view.available, key=lambda client: (client.index - self._next) % len(view.clients))[
-            : view.count
-        ]
+        in_turn = sorted(view.available, key=lambda client: (client.index - self._next) % len(view.clients))
+        chosen = in_turn[: view.count]
         self._next = chosen[-1].index + 1
         return chosen
 

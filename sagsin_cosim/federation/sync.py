@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sagsin_cosim.federation.exchange import to_ns
 from sagsin_cosim.federation.fleet import Fleet
 from sagsin_cosim.federation.mode import Mode
 from sagsin_cosim.federation.steps import Arrivals, Upload
+from sagsin_cosim.world.model import to_ns
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sagsin_cosim.errors import InputError
+from sagsin_cosim.checks import above_zero, at_least, proper_share
 from sagsin_cosim.learning.dataset import tail_length
 from sagsin_cosim.learning.loss import Loss
 from sagsin_cosim.learning.settings import TrainSettings
@@ -35,7 +35,7 @@ class FedAvg:
     clip: float | None = field(default=None, kw_only=True)  # on each sample's gradient
 
     def __post_init__(self) -> None:
-        _check_between_0_and(math.inf, clip=self.clip)
+        above_zero("algorithm.clip", self.clip)
 
     def plan(self, samples: int, train: TrainSettings, rng: np.random.Generator) -> list[np.ndarray]:
         return [batches(np.arange(samples), train.batch_size, train.epochs, rng)]
@@ -52,8 +52,7 @@ class FedProx(FedAvg):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not 0 <= self.mu < math.inf:
-            raise InputError(f"algorithm.mu must be 0 or more, not {self.mu}.")
+        at_least("algorithm.mu", self.mu, 0)
 
     def step(self, weights: Tensor, start: Tensor, losses: list[Loss], lr: float) -> None:
         (loss,) = losses
@@ -73,8 +72,9 @@ class Fml:
     query_fraction: float = 0.2
 
     def __post_init__(self) -> None:
-        _check_between_0_and(math.inf, meta_lr=self.meta_lr, clip=self.clip)
-        _check_between_0_and(1, query_fraction=self.query_fraction)
+        above_zero("algorithm.meta_lr", self.meta_lr)
+        above_zero("algorithm.clip", self.clip)
+        proper_share("algorithm.query_fraction", self.query_fraction)
 
     def plan(self, samples: int, train: TrainSettings, rng: np.random.Generator) -> list[np.ndarray]:
         """An epoch is one pass over the support set. The query set is passed over as often as that takes."""
@@ -96,9 +96,3 @@ class Fml:
             outer.add_to(g, 1)
             support.hessian_product(theta, g).add_to(weights, lr * self.meta_lr)
         outer.add_to(weights, -self.meta_lr)
-
-
-def _check_between_0_and(limit: float, **values: float | None) -> None:
-    for key, value in values.items():
-        if value is not None and not 0 < value < limit:
-            raise InputError(f"algorithm.{key} must be above 0 and below {limit}, not {value}.")

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from PIL import Image
 
+from sagsin_cosim.checks import at_least
 from sagsin_cosim.errors import InputError
 from sagsin_cosim.learning.dataset import Dataset, standardised
 from sagsin_cosim.learning.sources import Mnist, Mnist5k, hold_out, package_folder
@@ -30,10 +31,8 @@ class MnistM:
     validation: bool = False
 
     def __post_init__(self) -> None:
-        if not 0 <= self.fraction <= 1:
-            raise InputError(f"data.fraction must be from 0 to 1, not {self.fraction}.")
-        if not 1 <= self.side <= _SIDE:
-            raise InputError(f"data.side must be from 1 to {_SIDE}, not {self.side}.")
+        at_least("data.fraction", self.fraction, 0, 1)
+        at_least("data.side", self.side, 1, _SIDE)
         if self.root is not None and self.photos is not None:
             raise InputError("data.photos builds MNIST-M and data.root reads it. Set only one.")
 

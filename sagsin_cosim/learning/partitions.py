@@ -1,12 +1,12 @@
 """The `partition` choices: which training rows each client holds."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
+from sagsin_cosim.checks import above_zero, at_least
 from sagsin_cosim.errors import InputError, nearest_hint
 
 
@@ -20,8 +20,7 @@ class Iid:
     samples: int | None = None  # None: an equal share of all
 
     def __post_init__(self) -> None:
-        if self.samples is not None and self.samples < 1:
-            raise InputError(f"partition.samples must be 1 or more, not {self.samples}.")
+        at_least("partition.samples", self.samples, 1)
 
     def split(self, labels: np.ndarray, groups: Sequence[str], rng: np.random.Generator) -> list[np.ndarray]:
         total = len(labels) if self.samples is None else self.samples * len(groups)
@@ -40,8 +39,7 @@ class Dirichlet:
     alpha: float = 0.5
 
     def __post_init__(self) -> None:
-        if not 0 < self.alpha < math.inf:
-            raise InputError(f"partition.alpha must be above 0, not {self.alpha}.")
+        above_zero("partition.alpha", self.alpha)
 
     def split(self, labels: np.ndarray, groups: Sequence[str], rng: np.random.Generator) -> list[np.ndarray]:
         owners = np.empty(len(labels), int)
@@ -60,8 +58,7 @@ class Shards:
     per_client: int = 2
 
     def __post_init__(self) -> None:
-        if self.per_client < 1:
-            raise InputError(f"partition.per_client must be 1 or more, not {self.per_client}.")
+        at_least("partition.per_client", self.per_client, 1)
 
     def split(self, labels: np.ndarray, groups: Sequence[str], rng: np.random.Generator) -> list[np.ndarray]:
         count = len(groups) * self.per_client

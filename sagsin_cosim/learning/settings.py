@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sagsin_cosim.errors import InputError
+from sagsin_cosim.checks import above_zero, at_least
 
 MAX_EPOCHS = 10_000  # a job lays out all its batches before it starts
 
@@ -17,11 +17,7 @@ class TrainSettings:
     adapt_samples: int = 160
 
     def __post_init__(self) -> None:
-        for key in ("epochs", "batch_size", "lr", "adapt_lr", "adapt_samples"):
-            value = getattr(self, key)
-            if value is not None and not 0 < value < float("inf"):
-                raise InputError(f"train.{key} must be above 0, not {value}.")
-        if self.epochs > MAX_EPOCHS:
-            raise InputError(f"train.epochs must be at most {MAX_EPOCHS:,}, not {self.epochs}.")
-        if self.adapt_steps is not None and self.adapt_steps < 0:
-            raise InputError(f"train.adapt_steps must be 0 or more, not {self.adapt_steps}.")
+        at_least("train.epochs", self.epochs, 1, MAX_EPOCHS)
+        for key in "batch_size", "lr", "adapt_lr", "adapt_samples":
+            above_zero(f"train.{key}", getattr(self, key))
+        at_least("train.adapt_steps", self.adapt_steps, 0)

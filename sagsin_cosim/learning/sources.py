@@ -7,6 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from sagsin_cosim.checks import proper_share
 from sagsin_cosim.errors import InputError
 from sagsin_cosim.learning.dataset import Dataset, standardised
 from sagsin_cosim.learning.downloads import fetch
@@ -79,8 +80,7 @@ class Npz:
     def __post_init__(self) -> None:
         if self.root is None:
             raise InputError("data=npz needs data.root=FILE.npz.")
-        if not 0 < self.test_fraction < 1:
-            raise InputError(f"data.test_fraction must be between 0 and 1, not {self.test_fraction}.")
+        proper_share("data.test_fraction", self.test_fraction)
 
     def load(self) -> Dataset:
         arrays = read_npz(Path(str(self.root)).expanduser())

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from sagsin_cosim.checks import at_least
 from sagsin_cosim.errors import InputError
 from sagsin_cosim.privacy.accounting import noise_multiplier_for
 from sagsin_cosim.privacy.ledger import Ledger
@@ -52,11 +53,9 @@ class _Budget:
     secure: bool = False
 
     def __post_init__(self) -> None:
-        for key, low, high in (("epsilon", 1e-3, 1e6), ("delta", 1e-30, 0.5), ("clip", 1e-12, 1e12)):
-            if not low <= getattr(self, key) <= high:
-                raise InputError(f"privacy.{key} must be between {low:g} and {high:g}, not {getattr(self, key)}.")
-        if self.max_uploads is not None and self.max_uploads < 1:
-            raise InputError(f"privacy.max_uploads must be 1 or more, not {self.max_uploads}.")
+        for key, low, high in (("epsilon", 1e-3, 10**6), ("delta", 1e-30, 0.5), ("clip", 1e-12, 10**12)):
+            at_least(f"privacy.{key}", getattr(self, key), low, high)
+        at_least("privacy.max_uploads", self.max_uploads, 1)
 
     def _uploads(self, work: Workload) -> int:
         if self.max_uploads is not None:
@@ -98,8 +97,7 @@ class NbfmlLemma(_Budget):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not 0 <= self.hessian_bound < math.inf:
-            raise InputError(f"privacy.hessian_bound must be 0 or more, not {self.hessian_bound}.")
+        at_least("privacy.hessian_bound", self.hessian_bound, 0)
 
     def calibrate(self, work: Workload) -> Protection:
         uploads, clients = self._uploads(work), len(work.samples)

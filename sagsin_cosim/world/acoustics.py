@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sagsin_cosim.world.keys import given_or
-from sagsin_cosim.world.model import NS_PER_S, AcousticChannel, Floats
+from sagsin_cosim.world.model import AcousticChannel, Floats, to_ns
 from sagsin_cosim.world.schema import AcousticSpec
 
 _PREAMBLE_BITS = 128
@@ -105,8 +105,8 @@ class Modem:
             source_level_db=self.spec.source_level_db,
             noise_db=self.noise_db,
             sound_speed_mps=self.spec.sound_speed_mps,
-            preamble_ns=round(given_or(self.spec.preamble, _PREAMBLE_BITS / self.rate_bps) * NS_PER_S),
-            turnaround_ns=round(self.spec.turnaround * NS_PER_S),
+            preamble_ns=to_ns(given_or(self.spec.preamble, _PREAMBLE_BITS / self.rate_bps)),
+            turnaround_ns=to_ns(self.spec.turnaround),
             capture_db=self.spec.capture_db,
             offered_load=self.spec.offered_load,
             contention_window=given_or(self.spec.contention_window, max(10, 2 * senders)),

@@ -9,9 +9,8 @@ from sagsin_cosim.world.ends import find_ends
 from sagsin_cosim.world.geometry import Geometry
 from sagsin_cosim.world.keys import given_or, key_table, read
 from sagsin_cosim.world.links import build_link
-from sagsin_cosim.world.model import Arc, Link, Node, World
+from sagsin_cosim.world.model import Arc, Link, Node, World, to_ns
 from sagsin_cosim.world.nodes import build_nodes, realm
-from sagsin_cosim.world.overlays import to_ns
 from sagsin_cosim.world.schema import MAX_PAIRS, LinkSpec, ScenarioSpec
 from sagsin_cosim.world.source import load_scenario
 

@@ -10,9 +10,9 @@ from sagsin_cosim.world.ends import Ends
 from sagsin_cosim.world.geometry import Geometry
 from sagsin_cosim.world.keys import given_or
 from sagsin_cosim.world.kinds import KINDS
-from sagsin_cosim.world.model import Arc, Link, Node, Profile, Traffic
+from sagsin_cosim.world.model import Arc, Link, Node, Profile, Traffic, to_ns
 from sagsin_cosim.world.nodes import Roster
-from sagsin_cosim.world.overlays import overlaid, to_ns
+from sagsin_cosim.world.overlays import overlaid
 from sagsin_cosim.world.profiles import Constant, link_profiles
 from sagsin_cosim.world.schema import AcousticSpec, LinkSpec, RadioSpec, TrafficSpec, WiredSpec
 

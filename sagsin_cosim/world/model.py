@@ -11,9 +11,15 @@ from numpy.typing import NDArray
 
 NS_PER_S = 1_000_000_000
 FOREVER_NS = 2**62
+MAX_TIME_S = 10**9  # that a user may give: some 31 years, which leaves room to add such times in 64-bit nanoseconds
 
 Floats = NDArray[np.float64]
 Times = NDArray[np.int64]
+
+
+def to_ns(time_s: float | None) -> int:
+    """None and infinity are never."""
+    return FOREVER_NS if time_s is None else round(min(time_s * NS_PER_S, FOREVER_NS))
 
 
 @dataclass(frozen=True, slots=True)
@@ -146,6 +152,3 @@ class World:
     @property
     def clients(self) -> list[Node]:
         return [node for node in self.nodes.values() if node.trains]
-
-    def reverse(self, arc: Arc) -> Arc:
-        return self.arcs[arc.index ^ 1]

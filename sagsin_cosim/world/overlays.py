@@ -7,19 +7,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from sagsin_cosim.world.model import FOREVER_NS, NS_PER_S, Profile, Times, Window
+from sagsin_cosim.world.model import FOREVER_NS, NS_PER_S, Profile, Times, Window, to_ns
 from sagsin_cosim.world.profiles import Constant
 from sagsin_cosim.world.schema import LinkSpec, WiredSpec
+from sagsin_cosim.world.spans import union
 from sagsin_cosim.world.traces import Trace, read_trace
 
 Edit = Callable[[Window], Window]
 
 _JITTER_DRAWS_A_WINDOW = 256
 _CACHED_WINDOWS = 8
-
-
-def to_ns(time_s: float) -> int:
-    return round(min(time_s * NS_PER_S, FOREVER_NS))
 
 
 def overlaid(profiles: list[Profile], spec: LinkSpec, seed: int) -> list[Profile]:
@@ -94,15 +91,11 @@ def _merged(window: Window) -> Window:
 
 def _outage_edges(spec: LinkSpec) -> Times:
     """Starts and ends in turn, with overlapping outages joined."""
-    edges_ns: list[int] = []
-    for start_s, end_s in sorted(spec.outages_s):
+    for start_s, end_s in spec.outages_s:
         if end_s <= start_s:
             raise spec.error("outages_s", f"[{start_s:g}, {end_s:g}] must end after it starts: it is [start, end].")
-        if edges_ns and to_ns(start_s) <= edges_ns[-1]:
-            edges_ns[-1] = max(edges_ns[-1], to_ns(end_s))
-        else:
-            edges_ns += [to_ns(start_s), to_ns(end_s)]
-    return np.array(edges_ns, dtype=np.int64)
+    outages_ns = union((to_ns(start_s), to_ns(end_s)) for start_s, end_s in spec.outages_s)
+    return np.array(outages_ns, dtype=np.int64).ravel()
 
 
 def _interrupted(edges_ns: Times, window: Window) -> Window:

@@ -10,7 +10,7 @@ import numpy as np
 from sagsin_cosim.world.channel import Channel
 from sagsin_cosim.world.contacts import Cells, Indices
 from sagsin_cosim.world.geometry import Geometry
-from sagsin_cosim.world.model import FOREVER_NS, NS_PER_S, Floats, Profile, Times, Window
+from sagsin_cosim.world.model import FOREVER_NS, NS_PER_S, Floats, Profile, Times, Window, to_ns
 
 _CELLS_A_WINDOW = (24, 720)  # the fewest and the most
 _PAIR_CELLS_A_WINDOW = 400_000  # so that a large link has short windows
@@ -29,7 +29,7 @@ class Constant:
 def link_profiles(geometry: Geometry, channel: Channel, pairs: int, horizon_s: float) -> list[Profile]:
     """Two for each pair: towards the hub, then back."""
     if (step_s := geometry.step_s) is not None:
-        plan = _Plan(geometry, channel, pairs, round(step_s * NS_PER_S), horizon_s)
+        plan = _Plan(geometry, channel, pairs, to_ns(step_s), horizon_s)
         return [_Sampled(plan, arc) for arc in range(2 * pairs)]
     cells = geometry.cells(np.array([0.0, 1.0]), channel.reach_m)
     figures = np.zeros((pairs, 2, 3))

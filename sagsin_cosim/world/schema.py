@@ -28,10 +28,10 @@ from sagsin_cosim.world.keys import (
     whole,
 )
 from sagsin_cosim.world.kinds import KINDS
+from sagsin_cosim.world.model import MAX_TIME_S
 
 MAX_NODES = 100_000
 MAX_PAIRS = 500_000
-MAX_TIME_S = 1e9
 
 RATE = number(1, 1e13, units.parse_rate, "bit/s")
 DELAY = number(0, 1e5, units.parse_duration, "s")

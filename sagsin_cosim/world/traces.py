@@ -9,8 +9,8 @@ import numpy as np
 
 from sagsin_cosim.errors import InputError
 from sagsin_cosim.world import units
-from sagsin_cosim.world.model import NS_PER_S, Floats, Times
-from sagsin_cosim.world.schema import MAX_TIME_S, TraceSpec
+from sagsin_cosim.world.model import MAX_TIME_S, NS_PER_S, Floats, Times, to_ns
+from sagsin_cosim.world.schema import TraceSpec
 from sagsin_cosim.world.tabular import Table, column_key, parse_table, read_text
 
 _MAHIMAHI_BITS = 1500 * 8
@@ -57,7 +57,7 @@ def read_trace(spec: TraceSpec) -> Trace:
     edges_ns = np.rint(edges_s * NS_PER_S).astype(np.int64)
     changes = np.diff(rate_bps, prepend=-1) != 0
     period_ns = int(edges_ns[-1]) if changes.sum() > 1 else 86400 * NS_PER_S
-    return Trace(edges_ns[:-1][changes], rate_bps[changes], period_ns, round(spec.offset_s * NS_PER_S))
+    return Trace(edges_ns[:-1][changes], rate_bps[changes], period_ns, to_ns(spec.offset_s))
 
 
 def _from_file(spec: TraceSpec, path: Path) -> tuple[Floats, Floats]:

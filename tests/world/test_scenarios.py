@@ -35,7 +35,7 @@ def test_windows_tile_time_and_do_not_depend_on_the_order_of_calls(name):
                 np.testing.assert_equal(
                     astuple(second.arcs[arc.index].profile.window(window.end_ns - 1)), astuple(window)
                 )
-            np.testing.assert_array_equal(contacts_s(arc, 9000), contacts_s(first.reverse(arc), 9000))
+            np.testing.assert_array_equal(contacts_s(arc, 9000), contacts_s(first.arcs[arc.index ^ 1], 9000))
 
 
 @pytest.mark.parametrize("name", NAMES)
