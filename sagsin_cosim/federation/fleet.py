@@ -153,18 +153,20 @@ class Fleet:
             client.failure = outcome.reason if outcome.status == "failed" else ""
             on_end(upload)
 
+        if edge_model is None:
+            size_bytes, content = self.sizes.download(sender, client.name, version), version
+        else:
+            size_bytes, content = self.sizes.next_download, edge_model
         client.busy = True
         download = exchange.send(
             "down",
             downloaded,
             src=sender,
             dst=client.name,
-            size_bytes=self.sizes.download(sender, client.name, version)
-            if edge_model is None
-            else self.sizes.next_download,
+            size_bytes=size_bytes,
             at_ns=at_ns,
             wakes=False,
-            content=version if edge_model is None else edge_model,
+            content=content,
         )
         update = self.send_update(client.name, sender, uploaded, after=download, compute_ns=client.compute_ns)
         exchange.charge_on_start(update, client.index)

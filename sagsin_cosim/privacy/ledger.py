@@ -7,7 +7,7 @@ from sagsin_cosim.privacy.accounting import epsilon_after
 
 
 class Ledger:
-    """Clients are positions. `uploads` is the whole state: a resume sets it, or charges the same uploads again."""
+    """Clients are positions. `uploads` is the whole state: a resume charges the same uploads again."""
 
     def __init__(
         self,
@@ -23,9 +23,8 @@ class Ledger:
         self.max_uploads = max_uploads
         self.uploads = [0] * len(noise_multipliers)
 
-    def may_upload(self, client: int, uploads: int = 1) -> bool:
-        """Whether the budget has room for this many more. Ask before the client starts work."""
-        return self.max_uploads is None or self.uploads[client] + uploads <= self.max_uploads
+    def may_upload(self, client: int) -> bool:
+        return self.max_uploads is None or self.uploads[client] < self.max_uploads
 
     def charge(self, client: int) -> None:
         """Call when an upload starts, whether or not it will arrive."""

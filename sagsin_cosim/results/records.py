@@ -136,4 +136,4 @@ class Summary:
     epsilon_max: float | None = None
     network: dict[str, Any] = field(default_factory=dict)  # `Network.provenance()`
     warnings: list[str] = field(default_factory=list)  # sentences for the closing summary and the report
-    details: dict[str, Any] = field(default_factory=dict)  # further JSON data, such as device and threads
+    details: dict[str, Any] = field(default_factory=dict)  # further JSON data, such as the device and the model's size

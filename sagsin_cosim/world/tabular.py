@@ -123,12 +123,8 @@ def _decimal_mark(number: str) -> str | None:
     return marks[-1] if marks and not _GROUPED[marks[-1]].fullmatch(number) else None
 
 
-def read_table(path: Path, required: Sequence[str] = ()) -> Table:
-    """The table whose header has the `required` columns; without any, the one above the first numbers."""
-    return parse_table(read_text(path), path, required)
-
-
 def parse_table(text: str, path: Path, required: Sequence[str] = ()) -> Table:
+    """The table whose header has the `required` columns; without any, the one above the first numbers."""
     delimiter, (header_line, titles) = _named_header(text, path, required) if required else _any_header(text, path)
     rows = []
     for line, cells in _rows(text, delimiter, path):

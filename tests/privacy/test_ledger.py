@@ -54,7 +54,7 @@ def test_the_lemma_follows_the_article_and_claims_nothing():
 def test_no_privacy_has_no_limit_and_no_guarantee():
     ledger = NoPrivacy().calibrate(Workload([1], [1], 1, 0.0)).ledger
     ledger.charge(0)
-    assert ledger.may_upload(0, 10**9) and ledger.epsilon(0) == math.inf
+    assert ledger.max_uploads is None and ledger.may_upload(0) and ledger.epsilon(0) == math.inf
 
 
 @pytest.mark.parametrize("bad", [{"epsilon": 0}, {"epsilon": math.nan}, {"delta": 1}, {"clip": -1}, {"max_uploads": 0}])

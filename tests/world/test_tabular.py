@@ -1,14 +1,14 @@
 import pytest
 
 from sagsin_cosim.errors import InputError
-from sagsin_cosim.world.tabular import read_table, read_text
+from sagsin_cosim.world.tabular import parse_table, read_text
 
 COLUMNS = ["start_s", "src", "bytes"]
 
 
 def sends(tmp_path, text):
     (path := tmp_path / "sends.csv").write_bytes(text.encode())
-    table = read_table(path, COLUMNS)
+    table = parse_table(read_text(path), path, COLUMNS)
     return list(zip(table.numbers("start_s"), table.texts("src"), table.sizes("bytes"), strict=True))
 
 
