@@ -41,7 +41,9 @@ def refuse_earlier_stop(top: TopLevel, rounds: "pd.DataFrame") -> None:
         "target_accuracy": top.target_accuracy is not None and (rounds.accuracy[:-1] >= top.target_accuracy).any(),
     }
     if key := next(filter(passed.get, passed), None):
-        raise InputError(f"resume: the run has made {len(rounds)} rounds already, but this {key} would stop it sooner.")
+        raise InputError(
+            f"resume: the run has made {len(rounds)} rounds already, but the new value of {key} would stop it sooner."
+        )
 
 
 def differences(saved: Any, given: Any, key: str = "") -> Iterator[str]:

@@ -84,7 +84,9 @@ def test_a_stop_that_the_run_has_passed_is_refused_before_the_network_starts(con
     run(configure(*SMALL), tmp_path)
     before = (tmp_path / "rounds.csv").read_bytes()
     monkeypatch.delattr(AnalyticBackend, "start")
-    with pytest.raises(InputError, match=f"has made 6 rounds already, but this {earlier.partition('=')[0]}"):
+    with pytest.raises(
+        InputError, match=f"has made 6 rounds already, but the new value of {earlier.partition('=')[0]}"
+    ):
         run(configure(*SMALL, earlier, f"resume={tmp_path}"))
     assert (tmp_path / "rounds.csv").read_bytes() == before
 
