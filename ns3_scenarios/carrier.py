@@ -20,8 +20,9 @@ def tcp_defaults(transport: Transport, user_attributes: Mapping[str, str]) -> di
     if congestion != "ns3::TcpCubic":  # ns-3.37 registers it under the wrong parent
         attributes.find_type("transport.congestion", congestion, "ns3::TcpCongestionOps")
     values = {"Congestion": congestion, "ReconnectAfter": f"{transport.reconnect_after_s:f}s"}
-    for name in "SegmentSize", "SndBufSize", "RcvBufSize":
-        values[f"Fit{name}"] = "true" if transport.fit and f"ns3::TcpSocket::{name}" not in user_attributes else "false"
+    for name in "TcpSocket::SegmentSize", "TcpSocket::SndBufSize", "TcpSocket::RcvBufSize", "TcpSocketBase::MinRto":
+        fits = transport.fit and f"ns3::{name}" not in user_attributes
+        values[f"Fit{name.partition('::')[2]}"] = "true" if fits else "false"
     return {f"{TYPE_IDS['tcp']}::{name}": value for name, value in values.items()}
 
 

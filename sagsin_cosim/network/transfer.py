@@ -9,6 +9,7 @@ from sagsin_cosim.network.records import Outcome, Send
 from sagsin_cosim.network.timers import Timer
 from sagsin_cosim.world.model import FOREVER_NS, Node
 from sagsin_cosim.world.routing import Leg
+from sagsin_cosim.world.spans import union
 from sagsin_cosim.world.timeline import path_delay_ns
 
 Ranges = list[tuple[int, int]]
@@ -97,10 +98,4 @@ def add_losses(earlier: Ranges, later: Ranges) -> Ranges:
             skipped += earlier[gap][1] - earlier[gap][0]
             gap += 1
         restored.append((first, end + skipped))
-    merged: Ranges = []
-    for first, end in sorted(earlier + restored):
-        if merged and first <= merged[-1][1]:
-            merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
-        else:
-            merged.append((first, end))
-    return merged
+    return union(earlier + restored)

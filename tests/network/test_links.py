@@ -213,3 +213,24 @@ def test_busy_passes_do_not_make_a_transfer_start_over_for_ever(transport):
             assert 30 < took_s(outcome) < 40
             assert outcome.retransmitted_bytes == pytest.approx(620_000, rel=0.2)
             assert (outcome.transmit_ns, outcome.recovery_ns) == pytest.approx((8.2 * S, 10 * S), rel=0.05)
+
+
+def test_tcp_on_slow_and_crowded_links_does_not_time_out_for_nothing():
+    nodes = {"crowd": {"kind": "ground", "count": 10}, "behind": {"kind": "ground", "count": 10}}
+    links = {"slow": {"rate": 10e3, "delay": 0.05}, "crowd": {"rate": 100e3, "delay": 0.01}}
+    links |= {"behind": {"ends": ["behind", "relay"], "shared": False}, "relay": {"rate": 100e3, "delay": 0.01}}
+    sends = [("slow", "server", 100_000)]
+    sends += [
+        send for n in range(10) for send in [("server", f"crowd-{n}", 100_000), (f"behind-{n}", "server", 100_000)]
+    ]
+    with running(spokes(nodes, **links), transport="tcp") as network:
+        for _ in range(2):  # on new connections, then on kept ones
+            outcomes = carry(network, *sends)
+            assert [outcome.retransmitted_bytes for outcome in outcomes] == [0] * 21
+            assert 80 < max(map(took_s, outcomes)) < 88
+
+
+def test_tcps_transmit_time_follows_a_rate_that_jumps():
+    with running(spokes(a={"trace": {"rates": ["100kbps", "7.9Mbps"], "step": "7ms"}}), transport="tcp") as network:
+        (outcome,) = carry(network, ("a", "server", 5_000_000))
+    assert outcome.transmit_ns == pytest.approx(10 * S * 1502 / 1448, rel=0.01)

@@ -152,6 +152,8 @@ void Arc::NoteSent(const Frame& frame, int64_t endNs)
     ++link.frames;
     link.sentBytes += frame.packet->GetSize() + link.overheadBytes;
     link.busyS += seconds;
+    sentBytes += frame.packet->GetSize() + link.overheadBytes;
+    busyNs += endNs - NowNs();
     if (frame.multicastArcs.empty())
     {
         NoteListening(seconds);

@@ -97,6 +97,10 @@ class Arc : public Object
     Profile profile;
     FrameQueue queue;
 
+    int64_t busyNs{0};
+    uint64_t sentBytes{0};
+    uint32_t tcpFlows{0}; //!< that have loads on it
+
     // The medium's.
     bool awaitsTurn{false};
     bool awaitsUrgentTurn{false};

@@ -35,6 +35,7 @@ class FrameQueue
     /// themselves.
     void Discard(uint16_t protocol, uint32_t label);
 
+    uint32_t GetLimit() const { return m_limit; }
     uint32_t GetLength() const;
     uint64_t GetDropCount() const;
 

@@ -28,6 +28,7 @@ class Medium : public Object
 
     /// Saves an event a frame. ns-3's devices are not ready for it: one may be new, or in mid-reception.
     bool takesQueuedFramesAtOnce{false};
+    uint32_t tcpFlows{0}; //!< that have loads on its arcs
 
   protected:
     /// The earliest time at which `arc` may send. For FOREVER_NS, the subclass calls ServeAt later.

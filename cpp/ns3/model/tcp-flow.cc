@@ -1,6 +1,7 @@
 #include "tcp-flow.h"
 
 #include "clock.h"
+#include "medium.h"
 #include "tcp-transport.h"
 
 #include "ns3/inet-socket-address.h"
@@ -23,6 +24,7 @@ namespace
 constexpr uint16_t DISCARD_PORT = 9;
 constexpr uint32_t IP_HEADER_BYTES = 20;
 constexpr uint32_t HEADER_BYTES = IP_HEADER_BYTES + 32; // TCP with timestamps
+constexpr double TIMEOUT_MARGIN = 1.5;                  // over the longest round trip that full queues allow
 constexpr int64_t TIMESTAMP_WRAP_NS = (int64_t{1} << 32) * 1'000'000;
 constexpr double LEAST_BUFFER_BYTES = 65536;    // room for a round trip that waiting for turns stretches
 constexpr uint32_t FIRST_BBR_STREAM = 1U << 31; // past those of the arcs
@@ -48,9 +50,19 @@ class OneRoute : public Ipv4StaticRouting
     Ptr<Ipv4Route> m_route{Create<Ipv4Route>()};
 };
 
-/// ns-3 can close a socket only gracefully, by sending all that it still holds.
 struct SocketAccess : TcpSocketBase
 {
+    /// The attribute alone would count only from the next acknowledgement on.
+    static void SetLeastTimeout(Ptr<TcpSocketBase> socket, Time least)
+    {
+        socket->SetMinRto(least);
+        if (auto& timeout = PeekPointer(socket)->*&SocketAccess::m_rto; timeout.Get() < least)
+        {
+            timeout = least;
+        }
+    }
+
+    /// ns-3 can close a socket only gracefully, by sending all that it still holds.
     static void Abort(Ptr<TcpSocketBase> socket)
     {
         auto none = MakeNullCallback<void, Ptr<Socket>>();
@@ -132,13 +144,36 @@ void TcpFlow::TakePath(const std::vector<Arc*>& path)
     {
         Disconnect();
     }
+    ChargeAirtime();
+    LeavePath();
     m_path = path;
+    for (Arc* arc : path)
+    {
+        m_hops.push_back({arc, arc->profile.Peak(NowNs()).rateBps, arc->busyNs, arc->sentBytes});
+        ++arc->tcpFlows;
+        ++arc->medium->tcpFlows;
+    }
+    ScheduleAt(NowNs(), [this] { FitTimeout(); }); // once all that start now have joined, and before it sends
     Connect();
     PrepareArcs();
 }
 
+void TcpFlow::LeavePath()
+{
+    for (const Hop& hop : std::exchange(m_hops, {}))
+    {
+        --hop.arc->tcpFlows;
+        --hop.arc->medium->tcpFlows;
+    }
+}
+
 void TcpFlow::FollowNextLoad()
 {
+    if (m_jobs.empty())
+    {
+        LeavePath();
+        return;
+    }
     // Only that load's path is watched for breaks now. Outside ns-3's call, as this may replace the sockets.
     ScheduleAt(NowNs(), [this] {
         if (!m_jobs.empty() && m_jobs.front().path != m_path && InContact(m_jobs.front().path))
@@ -166,6 +201,7 @@ std::deque<TcpFlow::Job>::iterator TcpFlow::Find(uint64_t id)
 LoadReport TcpFlow::Inspect(uint64_t id)
 {
     ChargeRecovery();
+    ChargeAirtime();
     Job& job = *Find(id);
     job.report.remainingBytes = job.bytes - job.received;
     return job.report;
@@ -243,6 +279,28 @@ Ptr<TcpSocketBase> TcpFlow::MakeSocket(End end)
     return socket;
 }
 
+void TcpFlow::FitTimeout()
+{
+    // A timeout shorter than the queues' delay never heals in ns-3, which takes no round trip from resent
+    // data.
+    if (!m_sender || !m_transport.fitsTimeout)
+    {
+        return;
+    }
+    double roundTripS = m_fit.roundTripS;
+    double windowFrames = static_cast<double>(m_fit.windowBytes) / m_fit.segmentBytes;
+    for (const Hop& hop : m_hops)
+    {
+        double queuedFrames =
+            std::min<double>(windowFrames, hop.arc->queue.GetLimit() / hop.arc->tcpFlows + 1);
+        double frameS = 8.0 * hop.arc->link.frameBytes / std::max(hop.peakRateBps, 1.0);
+        roundTripS =
+            std::max(roundTripS, m_fit.roundTripS + hop.arc->medium->tcpFlows * queuedFrames * frameS);
+    }
+    SocketAccess::SetLeastTimeout(m_sender,
+                                  std::max(m_leastTimeout, TimeStep(ToNs(TIMEOUT_MARGIN * roundTripS))));
+}
+
 void TcpFlow::Connect()
 {
     if (m_sender || m_jobs.empty())
@@ -272,6 +330,7 @@ void TcpFlow::Connect()
     m_listener->Listen();
 
     m_sender = MakeSocket(SENDER);
+    m_leastTimeout = m_sender->GetMinRto();
     PointerValue congestion;
     m_sender->GetAttribute("CongestionOps", congestion);
     if (auto bbr = congestion.Get<TcpBbr>())
@@ -285,8 +344,8 @@ void TcpFlow::Connect()
     m_sender->TraceConnectWithoutContext("Tx", MakeCallback(&TcpFlow::NoteSegment, this));
     m_sender->TraceConnectWithoutContext("HighestRxAck", MakeCallback(&TcpFlow::NoteAck, this));
     m_sender->TraceConnectWithoutContext("CongState", MakeCallback(&TcpFlow::NoteCongestionState, this));
-    auto none = MakeNullCallback<void, Ptr<Socket>>();
-    m_sender->SetConnectCallback(none, MakeCallback(&TcpFlow::NoteFailure, this));
+    m_sender->SetConnectCallback(Callback<void, Ptr<Socket>>([this](Ptr<Socket>) { FitTimeout(); }),
+                                 MakeCallback(&TcpFlow::NoteFailure, this));
     m_sender->SetCloseCallbacks(MakeCallback(&TcpFlow::NoteFailure, this),
                                 MakeCallback(&TcpFlow::NoteFailure, this));
     m_sender->SetSendCallback(MakeCallback(&TcpFlow::Write, this));
@@ -334,6 +393,7 @@ void TcpFlow::NoteFailure(Ptr<Socket> socket)
         }
         Disconnect();
         Connect();
+        FollowNextLoad();
     });
 }
 
@@ -376,6 +436,7 @@ void TcpFlow::Read(Ptr<Socket> socket)
             break;
         }
         ChargeRecovery();
+        ChargeAirtime();
         job.report.delivered = true;
         m_transport.Report(job.report);
         m_jobs.pop_front();
@@ -437,11 +498,7 @@ void TcpFlow::NoteSegment(Ptr<const Packet> packet, const TcpHeader& header, Ptr
     {
         return;
     }
-    int64_t airtimeNs = 0;
-    for (Arc* arc : m_path)
-    {
-        airtimeNs = std::max(airtimeNs, arc->AirtimeNs(bytes + IP_HEADER_BYTES + header.GetSerializedSize()));
-    }
+    int64_t wireBytes = bytes + IP_HEADER_BYTES + header.GetSerializedSize();
     int64_t first = m_acknowledged + (header.GetSequenceNumber() - m_acknowledgedSequence);
     for (auto job = m_jobs.begin(); job != m_jobs.end() && job->origin + job->acknowledged < first + bytes;
          ++job)
@@ -452,7 +509,8 @@ void TcpFlow::NoteSegment(Ptr<const Packet> packet, const TcpHeader& header, Ptr
         {
             int64_t fresh = std::max<int64_t>(to - std::max(from, job->sent), 0);
             job->sent = std::max(job->sent, to);
-            job->report.transmitNs += airtimeNs * fresh / bytes;
+            job->unchargedBytes += static_cast<double>(wireBytes * fresh) / bytes;
+            job->unchargedFrames += static_cast<double>(fresh) / bytes;
             job->report.retransmittedBytes += to - from - fresh;
         }
     }
@@ -467,6 +525,7 @@ void TcpFlow::NoteAck(SequenceNumber32, SequenceNumber32 highest)
     m_acknowledged += highest - std::exchange(m_acknowledgedSequence, highest);
     m_progressNs = NowNs();
     m_failures = 0;
+    FitTimeout();
     if (!m_jobs.empty())
     {
         m_jobs.front().acknowledged =
@@ -482,6 +541,32 @@ void TcpFlow::NoteCongestionState(TcpSocketState::TcpCongState_t, TcpSocketState
     // A timeout's loss was there from the last progress on.
     int64_t sinceNs = state == TcpSocketState::CA_LOSS && !wasRecovering ? m_progressNs : NowNs();
     m_recoveringSinceNs = recovering ? sinceNs : -1;
+}
+
+void TcpFlow::ChargeAirtime()
+{
+    // At the rate that the slowest hop has really had, which may change far more often than segments are
+    // sent.
+    const Arc* slowest = nullptr;
+    double byteNs = 0;
+    for (Hop& hop : m_hops)
+    {
+        auto bytes =
+            static_cast<double>(hop.arc->sentBytes - std::exchange(hop.sentBytes, hop.arc->sentBytes));
+        auto busyNs = static_cast<double>(hop.arc->busyNs - std::exchange(hop.busyNs, hop.arc->busyNs));
+        hop.byteNs = bytes > 0 ? busyNs / bytes : hop.byteNs;
+        if (hop.byteNs > byteNs)
+        {
+            slowest = hop.arc;
+            byteNs = hop.byteNs;
+        }
+    }
+    for (auto job = m_jobs.begin(); slowest && job != m_jobs.end() && job->sent > 0; ++job)
+    {
+        double overheadBytes = std::exchange(job->unchargedFrames, 0) * slowest->link.overheadBytes;
+        job->report.transmitNs +=
+            std::llround((std::exchange(job->unchargedBytes, 0) + overheadBytes) * byteNs);
+    }
 }
 
 void TcpFlow::ChargeRecovery()

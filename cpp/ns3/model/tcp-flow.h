@@ -59,6 +59,17 @@ class TcpFlow
         int64_t sent{0};
         int64_t acknowledged{0};
         int64_t received{0};
+        double unchargedBytes{0}; //!< of first copies whose airtime is not in the report yet
+        double unchargedFrames{0};
+    };
+
+    struct Hop
+    {
+        Arc* arc;
+        double peakRateBps;
+        int64_t busyNs; //!< the arc's totals when airtime was last charged
+        uint64_t sentBytes;
+        double byteNs{0};
     };
 
     struct Fit
@@ -71,7 +82,9 @@ class TcpFlow
     Host MakeHost(Site& site, End end);
     static Fit FitTo(const std::vector<Arc*>& path);
     void TakePath(const std::vector<Arc*>& path);
+    void LeavePath();
     void FollowNextLoad();
+    void FitTimeout();
     void PrepareArcs();
     Ptr<TcpSocketBase> MakeSocket(End end);
     /// Unless it is connected, has no load or has no contact.
@@ -79,6 +92,7 @@ class TcpFlow
     void Disconnect();
     void LayOut(std::deque<Job>::iterator first, int64_t offset);
     std::deque<Job>::iterator Find(uint64_t id);
+    void ChargeAirtime();
     void ChargeRecovery();
 
     void SendDown(End end, Ptr<Packet> packet, Ipv4Address src, Ipv4Address dst, uint8_t protocol);
@@ -94,6 +108,7 @@ class TcpFlow
     uint32_t m_index;
     std::array<Host, 2> m_hosts;
     std::vector<Arc*> m_path;
+    std::vector<Hop> m_hops; //!< the path, while it has loads
     std::deque<Job> m_jobs;
     Fit m_fit{1, 0, 0};
     uint32_t m_failures{0}; //!< connections in a row that moved nothing
@@ -105,6 +120,7 @@ class TcpFlow
     // The present connection.
     Ptr<TcpSocketBase> m_sender;
     Ptr<TcpSocketBase> m_listener;
+    Time m_leastTimeout;
     uint16_t m_port{0};
     int64_t m_connectedNs{0};
     int64_t m_written{0};

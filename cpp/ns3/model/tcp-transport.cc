@@ -39,6 +39,11 @@ TypeId TcpTransport::GetTypeId()
                           BooleanValue(true),
                           MakeBooleanAccessor(&TcpTransport::fitsSegment),
                           MakeBooleanChecker())
+            .AddAttribute("FitMinRto",
+                          "Raise TcpSocketBase's MinRto where queues can delay a segment for longer",
+                          BooleanValue(true),
+                          MakeBooleanAccessor(&TcpTransport::fitsTimeout),
+                          MakeBooleanChecker())
             .AddAttribute("FitSndBufSize",
                           "Fit the send buffer to the path, instead of using TcpSocket's SndBufSize",
                           BooleanValue(true),

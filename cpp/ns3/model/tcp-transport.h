@@ -43,6 +43,7 @@ class TcpTransport : public Transport
     Time reconnectAfter;
     uint32_t connectionLimit{0};
     bool fitsSegment{true};
+    bool fitsTimeout{true};
     bool fitsSendBuffer{true};
     bool fitsReceiveBuffer{true};
 
