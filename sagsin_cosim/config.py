@@ -3,6 +3,7 @@
 import functools
 import inspect
 import pkgutil
+import re
 import sys
 import typing
 from collections.abc import Callable, Iterable, Mapping
@@ -34,11 +35,23 @@ def load_config(overrides: Iterable[str] = (), name: str = "config") -> DictConf
     try:
         with initialize_config_module(CONF_MODULE, version_base="1.3"):
             try:
-                return compose(name, list(overrides))
+                return compose(name, list(map(with_dotted_attributes, overrides)))
             except (HydraException, OmegaConfBaseException) as error:
                 raise InputError(explain(error, name)) from error
     finally:
         GlobalHydra.instance().hydra = outer
+
+
+def with_dotted_attributes(override: str) -> str:
+    """Lets `network.attributes` take ns-3's own names, whose colons Hydra's grammar refuses, and need no `+`."""
+    key, equals, value = override.partition("=")
+    if not re.fullmatch(r"\+*network\.attributes(\..+)?", key):
+        return override
+    if key.endswith("attributes") and value.startswith("{"):
+        value = re.sub(
+            r"""(?<=[{,])\s*["']?(\w+(?:::\w+)+)["']?(?=\s*:(?!:))""", lambda name: name[1].replace("::", "."), value
+        )
+    return f"++{key.lstrip('+').replace('::', '.')}{equals}{value}"
 
 
 def explain(error: Exception, name: str = "config") -> str:

@@ -3,12 +3,12 @@
 import hashlib
 import math
 from collections import Counter
-from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
 import msgspec
 
+from sagsin_cosim.failures import Failures, some
 from sagsin_cosim.federation.steps import Step, Tally
 from sagsin_cosim.federation.trainer import Applied
 from sagsin_cosim.learning.learner import Evaluation, Learner
@@ -46,7 +46,7 @@ class Learned(msgspec.Struct):
 class Logbook:
     last: Tally
 
-    def __init__(self, world: World, learner: Learner) -> None:
+    def __init__(self, world: World, learner: Learner, transport: str) -> None:
         self.learned = Learned()
         self.history = hashlib.sha256()  # of every transfer so far
         self._world, self._learner = world, learner
@@ -54,7 +54,7 @@ class Logbook:
         self._round_bytes: Counter[str] = Counter()
         self._energy_j = self._round_energy_j = 0.0
         self._died_ns: dict[str, int] = {}
-        self._failures: dict[str, Counter[str]] = {}  # by reason and node
+        self._failures = Failures(world, transport)
 
     def count(self, tally: Tally) -> list[TransferRecord]:
         self.last, self._round_bytes = tally, Counter()
@@ -63,7 +63,7 @@ class Logbook:
             if outcome.status == "delivered":
                 self._round_bytes[direction] += send.size_bytes
             elif outcome.status == "failed":
-                self._failures.setdefault(outcome.reason, Counter())[send.src if direction == "up" else send.dst] += 1
+                self._failures.add(outcome.reason, send.src if direction == "up" else send.dst)
         for client in tally.charged:
             self._learner.ledger.charge(client)
         self._bytes += self._round_bytes
@@ -143,18 +143,11 @@ class Logbook:
             warnings.append("No update was aggregated, so the model is the initial one.")
         if learned.non_finite:
             updates = sum(learned.non_finite.values())
-            warnings.append(
-                f"{updates} updates were not finite and were left out, from {_some([*learned.non_finite])}."
-            )
-        for reason, nodes in self._failures.items():
-            warnings.append(f"{nodes.total()} transfers failed with {reason}, to or from {_some([*nodes])}.")
+            warnings.append(f"{updates} updates were not finite and were left out, from {some([*learned.non_finite])}.")
+        warnings += self._failures.sentences()
         if self._died_ns:
-            warnings.append(f"The battery ran out on {_some([*self._died_ns])}.")
+            warnings.append(f"The battery ran out on {some([*self._died_ns])}.")
         clients = zip(self._world.clients, self._learner.samples, strict=True)
         if without_data := [node.name for node, samples in clients if not samples]:
-            warnings.append(f"The partition left no samples for {_some(without_data)}, which took no part.")
+            warnings.append(f"The partition left no samples for {some(without_data)}, which took no part.")
         return warnings
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")

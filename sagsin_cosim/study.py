@@ -80,7 +80,7 @@ class Study:
         self._settings, self._network, self._folder, self._started_at = settings, network, folder, started_at
         self._learner = _build_learner(settings)
         self._trainer = Trainer(self._learner, settings.world, settings.wire, settings.aggregation, settings.top.seed)
-        self._log = Logbook(settings.world, self._learner)
+        self._log = Logbook(settings.world, self._learner, settings.transport.name)
         self._fleet = _build_fleet(settings, network, self._learner)
         self._checkpoint_due_at = 0.0
         self._provenance = network.provenance()  # waits for the simulator, which may refuse its settings

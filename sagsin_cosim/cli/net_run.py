@@ -16,6 +16,7 @@ from sagsin_cosim.checks import MAX_SEED, above_zero, at_least
 from sagsin_cosim.cli.display import progress_bar
 from sagsin_cosim.cli.sends import read_sends
 from sagsin_cosim.errors import InputError
+from sagsin_cosim.failures import Failures
 from sagsin_cosim.inputs import input_digests, with_absolute_paths
 from sagsin_cosim.network.protocol import Network
 from sagsin_cosim.network.records import Send
@@ -26,7 +27,7 @@ from sagsin_cosim.results.quantities import duration
 from sagsin_cosim.results.records import Summary, TransferRecord
 from sagsin_cosim.resume import differences
 from sagsin_cosim.world.build import build_world
-from sagsin_cosim.world.model import MAX_TIME_S, NS_PER_S, to_ns
+from sagsin_cosim.world.model import MAX_TIME_S, NS_PER_S, World, to_ns
 
 _PROGRESS_STEPS = 50
 
@@ -74,7 +75,7 @@ def run_network(cfg: DictConfig, path: Path, overrides: list[str], show_progress
         folder.write_table(layout.TRANSFERS, TransferRecord, records)
         record_world(folder, world, usage, end_ns)
         energy_j, wall_s = total_energy_j(usage, world), perf_counter() - started_at
-        folder.finish(_summary(records, world.server.name, end_ns, energy_j, provenance, wall_s))
+        folder.finish(_summary(records, world, transport.name, end_ns, energy_j, provenance, wall_s))
 
 
 def _carry(
@@ -98,11 +99,20 @@ def _carry(
 
 
 def _summary(
-    records: list[TransferRecord], server: str, end_ns: int, energy_j: float, network: dict[str, Any], wall_s: float
+    records: list[TransferRecord],
+    world: World,
+    transport: str,
+    end_ns: int,
+    energy_j: float,
+    network: dict[str, Any],
+    wall_s: float,
 ) -> Summary:
     delivered = [record for record in records if record.status == "delivered"]
     counts = {"delivered": 0, "cancelled": 0, "failed": 0} | Counter(record.status for record in records)
-    failures = Counter(record.reason for record in records if record.status == "failed")
+    server, failures = world.server.name, Failures(world, transport)
+    for record in records:
+        if record.status == "failed":
+            failures.add(record.reason, record.dst if record.src == server else record.src)
     return Summary(
         stop_reason="max_time_s" if counts["cancelled"] else "sends",
         rounds=0,
@@ -113,6 +123,6 @@ def _summary(
         bytes_down=sum(record.bytes for record in delivered if record.src == server),
         energy_j=energy_j,
         network=network,
-        warnings=[f"{count} of the transfers failed with {reason}." for reason, count in failures.items()],
+        warnings=failures.sentences(),
         details={"transfers": counts, "delivered_bytes": sum(record.bytes for record in delivered)},
     )

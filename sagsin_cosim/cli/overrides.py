@@ -2,6 +2,8 @@
 
 import re
 
+from sagsin_cosim.config import with_dotted_attributes
+
 _FOLDER_KEYS = ("hydra.run.dir", "hydra.sweep.dir", "resume")
 _NON_ASCII_WORD = re.compile(r"[^\[\]{},:]*[^\x00-\x7f][^\[\]{},:]*")
 
@@ -18,6 +20,7 @@ def key_of(override: str) -> str:
 
 def tolerant(override: str) -> str:
     """Quote a folder's name, which may hold any character, and each word that is not ASCII."""
+    override = with_dotted_attributes(override)
     key, equals, value = override.partition("=")
     if value.startswith(("'", '"')) or value in ("", "null"):
         return override

@@ -14,7 +14,7 @@ from sagsin_cosim.federation.sizes import HEADER_BYTES, Sizes
 from sagsin_cosim.federation.steps import Stop, Upload
 from sagsin_cosim.federation.view import Client, Pick, Policy, View
 from sagsin_cosim.network.records import Outcome
-from sagsin_cosim.world.model import World
+from sagsin_cosim.world.model import Node, World
 from sagsin_cosim.world.routing import Router
 
 _SELECTION_STREAM = 0x53454C
@@ -47,6 +47,10 @@ class Fleet:
     def version(self) -> int:
         """Of the server's present model."""
         return self.exchange.round - 1
+
+    @property
+    def dead(self) -> set[Node]:
+        return {self.world.nodes[name] for name in self.exchange.dead}
 
     def may_work(self, client: Client) -> bool:
         has_budget = self.max_uploads is None or client.uploads < self.max_uploads
@@ -106,6 +110,7 @@ class Fleet:
             rng=np.random.default_rng([self.seed, _SELECTION_STREAM, next(self._asks)]),
             world=self.world,
             router=self.router,
+            dead=self.dead,
             sizes=self.sizes,
             _read_usage=self.exchange.network.usage,
         )

@@ -61,8 +61,7 @@ class Hierarchical(Mode):
 def _nearest_aggregator(fleet: Fleet, pick: Pick) -> str | None:
     """The first on the client's route to the server, which may be the client itself."""
     world = fleet.world
-    dead = {world.nodes[name] for name in fleet.exchange.dead}
-    route = fleet.router.plan(pick.client.name, world.server.name, fleet.sizes.upload, pick.start_ns, dead)
+    route = fleet.router.plan(pick.client.name, world.server.name, fleet.sizes.upload, pick.start_ns, fleet.dead)
     return next((name for name in route.nodes[:-1] if world.nodes[name].aggregates), None) if route else None
 
 

@@ -1,6 +1,6 @@
 """What a selection policy sees: the clock, the contact plan and the past, but never the future of the network."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Protocol, runtime_checkable
@@ -58,6 +58,7 @@ class View:
     rng: np.random.Generator  # draw only from this, or a run can be neither repeated nor resumed
     world: World
     router: Router
+    dead: Set[Node]  # whose batteries are empty
     sizes: Sizes
     _read_usage: Callable[[], Usage]
 
@@ -75,7 +76,7 @@ class View:
 
     def rate_bps(self, client: Client) -> float:
         """The present rate of the slowest link on its way to the server; 0 while one is out of contact."""
-        route = self.router.plan(client.name, self.world.server.name, self.sizes.upload, self.now_ns)
+        route = self.router.plan(client.name, self.world.server.name, self.sizes.upload, self.now_ns, self.dead)
         if route is None:
             return 0.0
         return min(state_at(arc, self.now_ns).rate_bps for leg in route.legs for arc in leg.arcs)
@@ -86,11 +87,14 @@ class View:
         download = upload = None
         time_ns = start_ns
         if size_bytes := self.sizes.download(server, client.name, self.round - 1):
-            if (download := self.router.plan(server, client.name, size_bytes, time_ns)) is None:
+            if (download := self.router.plan(server, client.name, size_bytes, time_ns, self.dead)) is None:
                 return None
             time_ns = download.arrival_ns
         ready_ns = time_ns + client.compute_ns
-        if self.sizes.upload and (upload := self.router.plan(client.name, server, self.sizes.upload, ready_ns)) is None:
+        if (
+            self.sizes.upload
+            and (upload := self.router.plan(client.name, server, self.sizes.upload, ready_ns, self.dead)) is None
+        ):
             return None
         return Trip(download, ready_ns, upload, upload.arrival_ns if upload else ready_ns)
 

@@ -19,6 +19,13 @@ from sagsin_cosim.world.schema import LinkSpec, RadioSpec, Sampling, SatelliteSp
 _NEIGHBOUR_STEP_S = 60.0  # neighbours in one shell drift slowly against each other
 
 
+def needs_line_of_sight(spec: LinkSpec, ends: Ends) -> bool:
+    """Whoever gives the rate of a radio link between fixed places says that it works."""
+    if not isinstance(spec, RadioSpec):
+        return False
+    return given_or(spec.line_of_sight, spec.rate is None or any(node.moves for node in ends.nodes))
+
+
 class Geometry:
     def __init__(self, spec: LinkSpec, ends: Ends, roster: Roster) -> None:
         self._spec, self._ends, self._roster = spec, ends, roster
@@ -132,7 +139,7 @@ class Geometry:
         return antennas.assign(cells, cells.pair, station, counts, antennas.lots(satellite, turn))
 
     def _horizon(self) -> View | None:
-        if not isinstance(self._spec, RadioSpec) or not self._spec.line_of_sight:
+        if not needs_line_of_sight(self._spec, self._ends):
             return None
         masts_m = [given_or(self._roster.spec(node).mast_m, KINDS[node.kind].mast_m) for node in self._ends.nodes]
         return contacts.within_horizon(np.array(masts_m))

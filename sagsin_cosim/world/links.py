@@ -7,7 +7,7 @@ from sagsin_cosim.world import radio
 from sagsin_cosim.world.acoustics import Modem
 from sagsin_cosim.world.channel import Channel, acoustic_channel, electromagnetic_channel
 from sagsin_cosim.world.ends import Ends
-from sagsin_cosim.world.geometry import Geometry
+from sagsin_cosim.world.geometry import Geometry, needs_line_of_sight
 from sagsin_cosim.world.keys import given_or
 from sagsin_cosim.world.kinds import KINDS
 from sagsin_cosim.world.model import Arc, Link, Node, Profile, Traffic, to_ns
@@ -96,8 +96,10 @@ def _check_reach(spec: LinkSpec, ends: Ends, channel: Channel, profiles: list[Pr
         return
     end, hub = ends.pairs[0]
     reach = f"its reach of {max(channel.reach_m, 0):,.0f} m" if channel.reach_m < 1e9 else ""
-    horizon = "the radio horizon" if isinstance(spec, RadioSpec) and spec.line_of_sight else ""
-    remedy = "rate, mast_m or line_of_sight: false" if horizon else "loss, modem or source_level_db"
+    horizon = "the radio horizon" if needs_line_of_sight(spec, ends) else ""
+    remedy = "loss, modem or source_level_db" if spec.type == "acoustic" else "the link's budget or max_range_m"
+    if horizon:
+        remedy = "mast_m or line_of_sight: false" if spec.rate else "rate or mast_m"
     raise spec.error(
         "",
         f"the link cannot join '{end.name}' and '{hub.name}': they stand beyond "

@@ -202,7 +202,7 @@ class SatelliteCarrier(Carrier):
 class RadioSpec(WiredSpec, Sampling, RadioCarrier):
     mac: Any = key(choice(["scheduled", "wifi"]), "scheduled")
     standard: Any = key(choice(["80211a", "80211p", "802.11a", "802.11p"]))
-    line_of_sight: bool = key(flag, True)
+    line_of_sight: bool | None = key(flag)
     uplink: RadioCarrier | None = key(block(RadioCarrier))
     downlink: RadioCarrier | None = key(block(RadioCarrier))
 

@@ -98,7 +98,9 @@ def _table(spec: TraceSpec, table: Table) -> tuple[Floats, Floats]:
         return np.arange(len(table) + 1.0) * spec.step, rate_bps
     if spec.time_column is None and len(time_titles) != 1:
         raise InputError(f"{table.path}: set `time_column` to the one with the times, or `step` to the time a row.")
-    times_s = _times_s(table, spec.time_column or time_titles[0])
+    times_s = _times_s(table, spec.time_column or time_titles[0], rate_bps)
+    is_new = np.diff(times_s, prepend=-np.inf) > 0
+    times_s, rate_bps = times_s[is_new], rate_bps[is_new]
     last_s = np.median(np.diff(times_s)) if len(times_s) > 1 else 1.0
     return np.append(times_s, times_s[-1] + last_s) - times_s[0], rate_bps
 
@@ -130,7 +132,7 @@ def _rates_bps(spec: TraceSpec, table: Table, column: str) -> Floats:
     return np.array(table.numbers(column, parse))
 
 
-def _times_s(table: Table, column: str) -> Floats:
+def _times_s(table: Table, column: str, rate_bps: Floats) -> Floats:
     is_dates = re.search(r"\d[-/:]\d|\d\.\d+\.\d{4}", table.texts(column)[0])
     if is_dates:
         dates = table.values(column, units.parse_date)
@@ -143,10 +145,10 @@ def _times_s(table: Table, column: str) -> Floats:
         if unit_s == 1 and times_s[0] > 1e11:
             raise InputError(f"{table.where(0)}: this time is too large for seconds. Name the unit, as in time_ms.")
     gaps_s = np.diff(times_s)
-    if len(back := np.flatnonzero(gaps_s <= 0)):
+    if len(back := np.flatnonzero((gaps_s < 0) | ((gaps_s == 0) & (np.diff(rate_bps) != 0)))):
         raise InputError(f"{table.where(int(back[0]) + 1)}: the time does not rise. Sort the rows, or set `step`.")
     # A log with dates often joins several recordings, and one rate would be held through each pause.
-    if is_dates and len(gaps_s) and gaps_s.max() > 100 * np.median(gaps_s):
+    if is_dates and gaps_s.any() and gaps_s.max() > 100 * np.median(gaps_s[gaps_s > 0]):
         where = table.where(int(gaps_s.argmax()) + 1)
         raise InputError(f"{where}: the recording pauses for {gaps_s.max():.0f} s. Set `step` to play rows end to end.")
     return times_s

@@ -14,6 +14,7 @@ import pytest
 import zmq
 from network_rig import S, carry, running, spokes
 
+from sagsin_cosim import load_config, open_network
 from sagsin_cosim.errors import InputError, SimulatorError
 from sagsin_cosim.network.bridge import Ns3Backend
 from sagsin_cosim.network.protocol import Transport
@@ -115,3 +116,18 @@ def test_bad_settings_are_named(backend, transport, error, message):
     with running(spokes(a={}), backend, transport) as network, pytest.raises(error, match=message):
         network.send(Send(1, "a", "server", 1))
         network.advance()
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "+network.attributes.TcpSocket.SegmentSize=536",
+        "network.attributes.ns3::TcpSocket::SegmentSize=536",
+        "+network.attributes={ns3::TcpSocket::SegmentSize:536}",
+        "network.attributes={'ns3::TcpSocket::SegmentSize': 536}",
+    ],
+)
+def test_attributes_as_people_spell_them(spelling, tmp_path):
+    with open_network(load_config(["scenario=star", "transport=tcp", spelling]), tmp_path) as (_, network):
+        (outcome,) = carry(network, ("client-0", "server", 536_000))
+    assert outcome.transmit_ns == pytest.approx(1000 * (536 + 54) * 8 / 50e6 * S, rel=1e-3)

@@ -117,3 +117,18 @@ def test_losses_of_two_legs_combine(fates):
     first = _ranges([fate == "first" for fate in fates])
     second = _ranges([fate == "second" for fate in fates if fate != "first"])
     assert add_losses(first, second) == _ranges([fate != "kept" for fate in fates])
+
+
+def test_a_given_rate_joins_fixed_places_beyond_the_radio_horizon():
+    nodes = {
+        "server": {"kind": "server", "lat_deg": 43, "lon_deg": 10},
+        "a": {"kind": "ground", "lat_deg": 45, "lon_deg": 10},
+    }
+    with running(spokes(nodes, a={"type": "radio", "rate": 8e6}), "analytic") as network:
+        assert took_s(carry(network, ("a", "server", 1_000_000))[0]) == pytest.approx(1 + 222e3 / 3e8, abs=1e-5)
+
+
+def test_a_trace_row_that_was_logged_twice_counts_once(tmp_path):
+    (tmp_path / "rates.csv").write_text("time_s,mbps\n0,8\n1,16\n1,16\n2,8\n")
+    with running(spokes(a={"trace": str(tmp_path / "rates.csv"), "delay": 0}), "analytic") as network:
+        assert took_s(carry(network, ("a", "server", 3_500_000))[0]) == pytest.approx(2.5)
