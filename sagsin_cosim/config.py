@@ -174,9 +174,11 @@ def _value(key: str, value: Any, hint: Any, nested: bool) -> Any:
     if isinstance(value, Mapping) and "_target_" in value:
         return build(key, value) if nested else value
     try:
-        msgspec.inspect.type_info(hint)
+        expected = msgspec.inspect.type_info(hint)
     except TypeError:  # a type that msgspec cannot check, so the target must
         return value
+    if isinstance(expected, msgspec.inspect.VarTupleType) and isinstance(value, int | float):
+        value = [value]
     try:
         return msgspec.convert(value, hint, strict=False, dec_hook=lambda kind, given: kind(given))
     except msgspec.ValidationError as error:

@@ -23,7 +23,7 @@ class Measure(NamedTuple):
             return "–"
         size, unit = (0.01, "%") if self.scales is None else fitting_scale(value.mean, self.scales)
         show: Callable[[float], str] = "{:.1f}".format if self.scales is None else number
-        half = round((value.high - value.mean) / size, 9)
+        half = round((value.high - value.mean) / size, 4)
         spread = f" ± {show(float(f'{half:.2g}'))}" if half > 0 else ""
         return f"{show(value.mean / size)}{spread}{'' if unit in ('', '%') else ' '}{unit}"
 

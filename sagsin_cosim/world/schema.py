@@ -228,10 +228,16 @@ def _error_curve(value: Any, where: str) -> Any:
     return tuple(points)
 
 
+def _acoustic_transport(value: Any, where: str) -> Any:
+    if str(value).strip().lower() == "tcp":
+        raise ValueError("an acoustic link carries no IP, and so only ltp")
+    return choice(["ltp"])(value, where)
+
+
 @dataclass(frozen=True, kw_only=True)
 class AcousticSpec(LinkSpec, Sampling):
     mac: Any = key(choice(["scheduled", "aloha", "cw"]), "scheduled")
-    transport: Any = key(choice(["ltp"]))
+    transport: Any = key(_acoustic_transport)
     frame_bytes: int = key(whole(64, 65_000, units.parse_bytes), 1024)
     header_bytes: int = key(whole(3, 1000, units.parse_bytes), 3)
     modem: str | None = key(choice(["short_range", "mid_range", "long_range"]))
