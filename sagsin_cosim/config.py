@@ -19,8 +19,10 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from sagsin_cosim.errors import InputError, nearest_hint
+from sagsin_cosim.results import layout
 
 CONF_MODULE = "sagsin_cosim.conf"
+STOP_RULES = ("rounds", "max_time_s", "target_accuracy")
 # Their choices do not list every key that they take.
 _OPEN_GROUPS = ("scenario", "network")
 
@@ -29,17 +31,35 @@ def load_config(overrides: Iterable[str] = (), name: str = "config") -> DictConf
     """The config that `sagsin` would run with these command-line overrides."""
     if isinstance(overrides, str):
         raise InputError(f"load_config takes a list of overrides, such as {overrides.split()}, not one string.")
+    overrides = list(map(with_dotted_attributes, overrides))
     # The caller may be a Hydra application itself, and Hydra allows one search path at a time.
     outer = GlobalHydra.instance().hydra
     GlobalHydra.instance().clear()
     try:
         with initialize_config_module(CONF_MODULE, version_base="1.3"):
             try:
-                return compose(name, list(map(with_dotted_attributes, overrides)))
+                cfg = compose(name, overrides)
             except (HydraException, OmegaConfBaseException) as error:
                 raise InputError(explain(error, name)) from error
     finally:
         GlobalHydra.instance().hydra = outer
+    return as_saved(cfg, overrides) if cfg.get("resume") and only_resumes(overrides) else cfg
+
+
+def key_of(override: str) -> str:
+    return override.partition("=")[0].lstrip("+~")
+
+
+def only_resumes(overrides: Iterable[str]) -> bool:
+    """Whether they say no more than which run goes on, and when it stops."""
+    return all(key in ("resume", *STOP_RULES) or key.startswith("hydra") for key in map(key_of, overrides))
+
+
+def as_saved(cfg: DictConfig, overrides: Iterable[str]) -> DictConfig:
+    """The config of the run in `cfg.resume`, which needs neither its first working directory nor its recipe."""
+    layout.check_format(folder := Path(str(cfg.resume)).expanduser())
+    typed = {key: cfg[key] for key in ("hydra", *map(key_of, overrides)) if key in cfg}
+    return OmegaConf.create({**layout.read_config(folder), **typed})
 
 
 def with_dotted_attributes(override: str) -> str:

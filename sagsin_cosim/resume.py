@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from sagsin_cosim.config import STOP_RULES
 from sagsin_cosim.errors import InputError
 from sagsin_cosim.settings import TopLevel
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_STOP_RULES = ("rounds", "max_time_s", "target_accuracy")
 _ABSENT = "(absent)"
 
 
@@ -22,10 +22,10 @@ def continued_config(
     given = copy.deepcopy(given)
     if given["privacy"].get("max_uploads", 0) is None:
         given["privacy"]["max_uploads"] = saved["privacy"].get("max_uploads")
-    if conflicts := list(differences(saved, given | {key: saved[key] for key in _STOP_RULES})):
+    if conflicts := list(differences(saved, given | {key: saved[key] for key in STOP_RULES})):
         raise InputError(
             f"resume: the config differs from that of the run in {folder}, and only "
-            f"{', '.join(_STOP_RULES)} may change:\n  " + "\n  ".join(conflicts)
+            f"{', '.join(STOP_RULES)} may change:\n  " + "\n  ".join(conflicts)
         )
     # The noise was calibrated for the rounds first asked for, and more rounds must not stretch that budget.
     if given["privacy"].get("max_uploads", 0) is None and given["rounds"] != saved["rounds"] and saved["rounds"]:

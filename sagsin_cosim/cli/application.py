@@ -16,13 +16,13 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.utils import run_job
 from hydra.errors import HydraException
 from hydra.types import HydraContext, RunMode
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
 from sagsin_cosim.cli.command import Command
 from sagsin_cosim.cli.display import print_closing_summary
-from sagsin_cosim.cli.overrides import key_of, merged, quoted, tolerant
-from sagsin_cosim.config import CONF_MODULE, explain
+from sagsin_cosim.cli.overrides import merged, quoted, tolerant
+from sagsin_cosim.config import CONF_MODULE, as_saved, explain, key_of, only_resumes
 from sagsin_cosim.errors import InputError
 from sagsin_cosim.results import layout
 
@@ -128,14 +128,12 @@ def _resume(command: Command, app: Hydra, name: str, typed: list[str], folder: P
     """What was typed goes on top of what the run was started with."""
     earlier = layout.read_overrides(folder) or []
     typed = merged(typed, [f"hydra.run.dir={quoted(str(folder))}", f"resume={quoted(str(folder))}"])
-    if all(key_of(override).startswith(("hydra", "resume")) for override in typed):
-        # The saved config needs neither the first command's working directory nor its recipe.
-        hydra_settings = app.compose_config(name, typed, RunMode.RUN).hydra
-        cfg = OmegaConf.create({**layout.read_config(folder), "resume": str(folder), "hydra": hydra_settings})
-        _run_one(command, app, cfg, earlier)
+    overrides = merged(earlier, typed)
+    if only_resumes(typed):
+        cfg = as_saved(app.compose_config(name, typed, RunMode.RUN), typed)
     else:
-        cfg = app.compose_config(name, merged(earlier, typed), RunMode.RUN)
-        _run_one(command, app, cfg, [override for override in cfg.hydra.overrides.task if key_of(override) != "resume"])
+        cfg = app.compose_config(name, overrides, RunMode.RUN)
+    _run_one(command, app, cfg, [each for each in overrides if not key_of(each).startswith(("hydra", "resume"))])
 
 
 def _run_one(command: Command, app: Hydra, cfg: DictConfig, overrides: list[str]) -> None:

@@ -2,7 +2,7 @@
 
 import re
 
-from sagsin_cosim.config import with_dotted_attributes
+from sagsin_cosim.config import key_of, with_dotted_attributes
 
 _FOLDER_KEYS = ("hydra.run.dir", "hydra.sweep.dir", "resume")
 _NON_ASCII_WORD = re.compile(r"[^\[\]{},:]*[^\x00-\x7f][^\[\]{},:]*")
@@ -12,10 +12,6 @@ def quoted(text: str) -> str:
     # In Hydra's quoted strings, backslashes escape only when a quote follows them.
     escaped = re.sub(r"(\\*)('|\Z)", lambda match: match[1] * 2 + (match[2] and "\\'"), text)
     return f"'{escaped}'"
-
-
-def key_of(override: str) -> str:
-    return override.partition("=")[0].lstrip("+~")
 
 
 def tolerant(override: str) -> str:

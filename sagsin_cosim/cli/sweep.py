@@ -23,7 +23,8 @@ from sagsin_cosim.cli.command import Command
 from sagsin_cosim.cli.display import print_progress
 from sagsin_cosim.cli.exits import describe
 from sagsin_cosim.cli.job import LOG, Job
-from sagsin_cosim.cli.overrides import key_of, quoted
+from sagsin_cosim.cli.overrides import quoted
+from sagsin_cosim.config import key_of
 from sagsin_cosim.errors import InputError, SagsinError
 from sagsin_cosim.results import layout
 from sagsin_cosim.results.files import writing

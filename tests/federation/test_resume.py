@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from sagsin_cosim import run, study
+from sagsin_cosim import load_config, run, study
 from sagsin_cosim.errors import InputError
 from sagsin_cosim.network.analytic import AnalyticBackend
 
@@ -111,3 +111,9 @@ def test_a_changed_scenario_file_is_noticed(toy, tmp_path):
     (tmp_path / "run-0" / "run.json").write_text('{"format": 1}')
     with pytest.raises(InputError, match="the replayed transfers differ"):
         toy(f"resume={tmp_path / 'run-0'}", a={"compute_s": 1})
+
+
+def test_the_folder_alone_is_enough_to_go_on(toy, results, tmp_path):
+    toy("rounds=2", a={})
+    further = run(load_config([f"resume={tmp_path / 'run-0'}", "rounds=4"]))
+    assert results(further) == results(toy("rounds=4", a={}))

@@ -234,3 +234,11 @@ def test_tcps_transmit_time_follows_a_rate_that_jumps():
     with running(spokes(a={"trace": {"rates": ["100kbps", "7.9Mbps"], "step": "7ms"}}), transport="tcp") as network:
         (outcome,) = carry(network, ("a", "server", 5_000_000))
     assert outcome.transmit_ns == pytest.approx(10 * S * 1502 / 1448, rel=0.01)
+
+
+def test_an_aloha_hub_keeps_up_with_its_reports():
+    link = {"type": "acoustic", "mac": "aloha", "rate": 10e3, "delay": 1, "loss": 0}
+    with running(spokes({"crowd": {"kind": "deep_water", "count": 100}}, crowd=link)) as network:
+        outcomes = carry(network, *((f"crowd-{index}", "server", 2000) for index in range(100)))
+    at_best_s = 100 * 2000 * 8 / 10e3 / 0.184  # at ALOHA's peak throughput
+    assert at_best_s < max(map(took_s, outcomes)) < 2 * at_best_s

@@ -131,7 +131,7 @@ double ContentionMedium::MeanGapNs() const
 int64_t ContentionMedium::AccessDelayNs() const
 {
     int64_t othersNs = m_windowNs ? m_channel->backloggedModems * m_fullFrameNs + m_windowNs : 0;
-    return static_cast<int64_t>(3 * MeanGapNs()) + othersNs + m_fullFrameNs +
+    return static_cast<int64_t>(3 * MeanGapNs()) + (1 + CountUrgentArcs()) * othersNs + m_fullFrameNs +
            m_channel->GetSettings().turnaroundNs;
 }
 
@@ -141,6 +141,11 @@ int64_t ContentionMedium::ClearanceNs(Arc& arc)
     {
         // CW backs off only on a busy channel, so without a gap of ours one modem would keep it.
         double gap = m_windowNs ? 2 * m_draw->GetValue() : -std::log(m_draw->GetValue());
+        if (!m_windowNs) // the same load from short frames, so that a hub keeps up with its reports
+        {
+            gap *= static_cast<double>(arc.NextFrameBytes() + arc.link.overheadBytes) /
+                   (arc.link.frameBytes + arc.link.overheadBytes);
+        }
         int64_t turnaroundNs = arc.HasUrgentFrame() ? m_channel->GetSettings().turnaroundNs : 0;
         m_clearNs = NowNs() + std::max(static_cast<int64_t>(gap * MeanGapNs()), turnaroundNs) + GUARD_NS;
     }

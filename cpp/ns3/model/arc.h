@@ -77,6 +77,11 @@ class Arc : public Object
 
     // For the medium.
     bool HasUrgentFrame() const { return !m_urgent.empty(); }
+    /// The size of the next frame if it is urgent, and else the most that it can be.
+    uint32_t NextFrameBytes() const
+    {
+        return m_urgent.empty() ? link.frameBytes : m_urgent.front().packet->GetSize();
+    }
     bool HasFrame() const;
     bool IsAsleep() const { return m_asleep; }
     /// The next frame, or null if the queue's discipline dropped it.

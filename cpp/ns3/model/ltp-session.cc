@@ -198,8 +198,18 @@ int64_t LtpSession::MarginNs(Arc& path) const
     return path.medium->AccessDelayNs() + path.AirtimeNs(path.link.frameBytes) + PROCESSING_MARGIN_NS;
 }
 
+void LtpSession::SendUrgent(Awaited& awaited, Arc& path)
+{
+    awaited.timer.Stop();
+    if (!std::exchange(awaited.queued, true))
+    {
+        path.SendUrgent(ToFrame(awaited.segment));
+    }
+}
+
 void LtpSession::AwaitAnswer(Awaited& awaited, Arc& path, int64_t endNs)
 {
+    awaited.queued = false;
     if (awaited.answered)
     {
         return;
@@ -214,7 +224,7 @@ void LtpSession::AwaitAnswer(Awaited& awaited, Arc& path, int64_t endNs)
     awaited.timer.Start(path.profile, roundTripNs + marginNs, [this, &awaited, &path] {
         if (++awaited.tries <= m_retryLimit)
         {
-            path.SendUrgent(ToFrame(awaited.segment));
+            SendUrgent(awaited, path);
             return;
         }
         m_gaveUp = true;
@@ -256,9 +266,7 @@ void LtpSession::ReceiveData(const LtpHeader& segment)
     ByteRange serials = m_reportsOfCheckpoint.at(segment.checkpointSerial);
     for (uint64_t serial = serials.first; serial < serials.end; ++serial)
     {
-        Awaited& report = m_reports.at(serial);
-        report.timer.Stop();
-        arc.reverse->SendUrgent(ToFrame(report.segment));
+        SendUrgent(m_reports.at(serial), *arc.reverse);
     }
 }
 

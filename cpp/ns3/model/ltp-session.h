@@ -64,12 +64,14 @@ class LtpSession
         LtpHeader segment;
         uint32_t tries{0};
         bool answered{false};
+        bool queued{false};
         ContactTimer timer;
     };
 
     LtpHeader NextFirstCopy();
     LtpHeader NextRepair();
     void MakeCheckpoint(LtpHeader& segment, LtpHeader::Type type, uint64_t reportSerial);
+    static void SendUrgent(Awaited& awaited, Arc& path);
     void AwaitAnswer(Awaited& awaited, Arc& path, int64_t endNs);
     void NoteChange();
     int64_t MarginNs(Arc& path) const;

@@ -41,6 +41,7 @@ class Medium : public Object
     virtual void NoteBacklog(bool backlogged);
 
     void ServeAt(int64_t timeNs);
+    std::size_t CountUrgentArcs() const { return m_urgent.size(); }
 
     int64_t m_longestFrameNs{0};
 
