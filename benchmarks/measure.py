@@ -28,15 +28,18 @@ class Measurement:
 
 
 def measure(*command: str | Path) -> Measurement:
-    """The command runs in a scratch folder. Memory is the sum of each process's own peak."""
-    peaks_kb: dict[int, int] = {}
+    """The command runs in a scratch folder. Memory is the highest sum of the peaks of processes that live together."""
+    peak_kb = 0
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile("w+") as output:
         started_s = time.perf_counter()
         process = psutil.Popen(command, cwd=scratch, stdout=output, stderr=subprocess.STDOUT)
         while process.poll() is None:
             with contextlib.suppress(psutil.Error, OSError, IndexError):  # a process may end as we look
-                for each in process, *process.children(recursive=True):
-                    peaks_kb[each.pid] = int(Path(f"/proc/{each.pid}/status").read_text().split("VmHWM:")[1].split()[0])
+                statuses = [
+                    Path(f"/proc/{each.pid}/status").read_text()
+                    for each in (process, *process.children(recursive=True))
+                ]
+                peak_kb = max(peak_kb, sum(int(status.split("VmHWM:")[1].split()[0]) for status in statuses))
             with contextlib.suppress(psutil.TimeoutExpired):
                 process.wait(0.1)
         wall_s = time.perf_counter() - started_s
@@ -45,4 +48,4 @@ def measure(*command: str | Path) -> Measurement:
     if process.returncode:
         raise RuntimeError(f"{command} failed:\n{text}")
     said = [json.loads(line) for line in text.splitlines() if line.startswith('{"')]
-    return Measurement(wall_s, sum(peaks_kb.values()) / 1024, said[-1] if said else {})
+    return Measurement(wall_s, peak_kb / 1024, said[-1] if said else {})

@@ -113,7 +113,8 @@ def test_a_changed_scenario_file_is_noticed(toy, tmp_path):
         toy(f"resume={tmp_path / 'run-0'}", a={"compute_s": 1})
 
 
-def test_the_folder_alone_is_enough_to_go_on(toy, results, tmp_path):
+def test_the_folder_alone_is_enough_to_go_on(toy, toy_clients, results, tmp_path):
     toy("rounds=2", a={})
+    toy_clients([[8] * 4], [1])
     further = run(load_config([f"resume={tmp_path / 'run-0'}", "rounds=4"]))
     assert results(further) == results(toy("rounds=4", a={}))

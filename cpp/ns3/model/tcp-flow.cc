@@ -2,11 +2,11 @@
 
 #include "clock.h"
 #include "medium.h"
+#include "tcp-internals.h"
 #include "tcp-transport.h"
 
 #include "ns3/inet-socket-address.h"
 #include "ns3/ipv4-l3-protocol.h"
-#include "ns3/ipv4-static-routing.h"
 #include "ns3/object-ptr-container.h"
 #include "ns3/pointer.h"
 #include "ns3/tcp-bbr.h"
@@ -22,59 +22,11 @@ namespace
 {
 
 constexpr uint16_t DISCARD_PORT = 9;
-constexpr uint32_t IP_HEADER_BYTES = 20;
-constexpr uint32_t HEADER_BYTES = IP_HEADER_BYTES + 32; // TCP with timestamps
-constexpr double TIMEOUT_MARGIN = 1.5;                  // over the longest round trip that full queues allow
+constexpr uint32_t TCP_HEADER_BYTES = 32; // with timestamps
+constexpr double TIMEOUT_MARGIN = 1.5;    // over the longest round trip that full queues allow
 constexpr int64_t TIMESTAMP_WRAP_NS = (int64_t{1} << 32) * 1'000'000;
 constexpr double LEAST_BUFFER_BYTES = 65536;    // room for a round trip that waiting for turns stretches
 constexpr uint32_t FIRST_BBR_STREAM = 1U << 31; // past those of the arcs
-
-bool InContact(const std::vector<Arc*>& path)
-{
-    return std::all_of(
-        path.begin(), path.end(), [](Arc* arc) { return arc->profile.At(NowNs()).rateBps > 0; });
-}
-
-/// ns-3's TCP asks for a route for each segment.
-class OneRoute : public Ipv4StaticRouting
-{
-  public:
-    explicit OneRoute(Ipv4Address source) { m_route->SetSource(source); }
-
-    Ptr<Ipv4Route> RouteOutput(Ptr<Packet>, const Ipv4Header&, Ptr<NetDevice>, Socket::SocketErrno&) override
-    {
-        return m_route;
-    }
-
-  private:
-    Ptr<Ipv4Route> m_route{Create<Ipv4Route>()};
-};
-
-struct SocketAccess : TcpSocketBase
-{
-    /// The attribute alone would count only from the next acknowledgement on.
-    static void SetLeastTimeout(Ptr<TcpSocketBase> socket, Time least)
-    {
-        socket->SetMinRto(least);
-        if (auto& timeout = PeekPointer(socket)->*&SocketAccess::m_rto; timeout.Get() < least)
-        {
-            timeout = least;
-        }
-    }
-
-    /// ns-3 can close a socket only gracefully, by sending all that it still holds.
-    static void Abort(Ptr<TcpSocketBase> socket)
-    {
-        auto none = MakeNullCallback<void, Ptr<Socket>>();
-        socket->SetCloseCallbacks(none, none);
-        socket->SetConnectCallback(none, none);
-        socket->SetRecvCallback(none);
-        socket->SetSendCallback(MakeNullCallback<void, Ptr<Socket>, uint32_t>());
-        (PeekPointer(socket)->*&SocketAccess::CloseAndNotify)();
-        // Events that it does not cancel, such as a duplicate acknowledgement's, hold a bare pointer to it.
-        ScheduleAt(NowNs() + 2, [socket] {});
-    }
-};
 
 } // namespace
 
@@ -232,6 +184,12 @@ void TcpFlow::LayOut(std::deque<Job>::iterator first, int64_t offset)
 
 // The connection
 
+bool TcpFlow::InContact(const std::vector<Arc*>& path)
+{
+    return std::all_of(
+        path.begin(), path.end(), [](Arc* arc) { return arc->profile.At(NowNs()).rateBps > 0; });
+}
+
 TcpFlow::Fit TcpFlow::FitTo(const std::vector<Arc*>& path)
 {
     uint32_t frameBytes = UINT16_MAX;
@@ -246,7 +204,7 @@ TcpFlow::Fit TcpFlow::FitTo(const std::vector<Arc*>& path)
         roundTripS +=
             out.delayS + arc->reverse->profile.Peak(NowNs()).delayS + 8.0 * frameBytes / out.rateBps;
     }
-    uint32_t segmentBytes = frameBytes - HEADER_BYTES;
+    uint32_t segmentBytes = frameBytes - IP_HEADER_BYTES - TCP_HEADER_BYTES;
     // Twice the path's capacity, and no less than the least, unless that would queue for over half a second.
     double leastBytes = std::max(std::min(rateBps / 8 / 2, LEAST_BUFFER_BYTES), 8.0 * segmentBytes);
     double windowBytes = std::clamp(2 * rateBps / 8 * roundTripS, leastBytes, 5e8);
@@ -485,98 +443,6 @@ void TcpFlow::Forward(Arc& arc, const Frame& frame)
         {
             next->Send(frame);
             return;
-        }
-    }
-}
-
-// The account
-
-void TcpFlow::NoteSegment(Ptr<const Packet> packet, const TcpHeader& header, Ptr<const TcpSocketBase>)
-{
-    int64_t bytes = packet->GetSize();
-    if (bytes == 0 || header.GetSourcePort() != m_port)
-    {
-        return;
-    }
-    int64_t wireBytes = bytes + IP_HEADER_BYTES + header.GetSerializedSize();
-    int64_t first = m_acknowledged + (header.GetSequenceNumber() - m_acknowledgedSequence);
-    for (auto job = m_jobs.begin(); job != m_jobs.end() && job->origin + job->acknowledged < first + bytes;
-         ++job)
-    {
-        int64_t from = std::max(first - job->origin, job->acknowledged);
-        int64_t to = std::min(first + bytes - job->origin, job->bytes);
-        if (from < to)
-        {
-            int64_t fresh = std::max<int64_t>(to - std::max(from, job->sent), 0);
-            job->sent = std::max(job->sent, to);
-            job->unchargedBytes += static_cast<double>(wireBytes * fresh) / bytes;
-            job->unchargedFrames += static_cast<double>(fresh) / bytes;
-            job->report.retransmittedBytes += to - from - fresh;
-        }
-    }
-}
-
-void TcpFlow::NoteAck(SequenceNumber32, SequenceNumber32 highest)
-{
-    if (highest <= m_acknowledgedSequence)
-    {
-        return;
-    }
-    m_acknowledged += highest - std::exchange(m_acknowledgedSequence, highest);
-    m_progressNs = NowNs();
-    m_failures = 0;
-    FitTimeout();
-    if (!m_jobs.empty())
-    {
-        m_jobs.front().acknowledged =
-            std::max(m_jobs.front().acknowledged, m_acknowledged - m_jobs.front().origin);
-    }
-}
-
-void TcpFlow::NoteCongestionState(TcpSocketState::TcpCongState_t, TcpSocketState::TcpCongState_t state)
-{
-    bool wasRecovering = m_recoveringSinceNs >= 0;
-    ChargeRecovery();
-    bool recovering = state == TcpSocketState::CA_RECOVERY || state == TcpSocketState::CA_LOSS;
-    // A timeout's loss was there from the last progress on.
-    int64_t sinceNs = state == TcpSocketState::CA_LOSS && !wasRecovering ? m_progressNs : NowNs();
-    m_recoveringSinceNs = recovering ? sinceNs : -1;
-}
-
-void TcpFlow::ChargeAirtime()
-{
-    // At the rate that the slowest hop has really had, which may change far more often than segments are
-    // sent.
-    const Arc* slowest = nullptr;
-    double byteNs = 0;
-    for (Hop& hop : m_hops)
-    {
-        auto bytes =
-            static_cast<double>(hop.arc->sentBytes - std::exchange(hop.sentBytes, hop.arc->sentBytes));
-        auto busyNs = static_cast<double>(hop.arc->busyNs - std::exchange(hop.busyNs, hop.arc->busyNs));
-        hop.byteNs = bytes > 0 ? busyNs / bytes : hop.byteNs;
-        if (hop.byteNs > byteNs)
-        {
-            slowest = hop.arc;
-            byteNs = hop.byteNs;
-        }
-    }
-    for (auto job = m_jobs.begin(); slowest && job != m_jobs.end() && job->sent > 0; ++job)
-    {
-        double overheadBytes = std::exchange(job->unchargedFrames, 0) * slowest->link.overheadBytes;
-        job->report.transmitNs +=
-            std::llround((std::exchange(job->unchargedBytes, 0) + overheadBytes) * byteNs);
-    }
-}
-
-void TcpFlow::ChargeRecovery()
-{
-    if (m_recoveringSinceNs >= 0)
-    {
-        int64_t spentNs = NowNs() - std::max(std::exchange(m_recoveringSinceNs, NowNs()), m_resumedNs);
-        if (!m_jobs.empty() && InContact(m_path))
-        {
-            m_jobs.front().report.recoveryNs += spentNs;
         }
     }
 }

@@ -37,6 +37,8 @@ class TcpFlow
     bool givesUp{true};
 
   private:
+    static constexpr uint32_t IP_HEADER_BYTES = 20;
+
     enum End
     {
         SENDER,
@@ -80,6 +82,7 @@ class TcpFlow
     };
 
     Host MakeHost(Site& site, End end);
+    static bool InContact(const std::vector<Arc*>& path);
     static Fit FitTo(const std::vector<Arc*>& path);
     void TakePath(const std::vector<Arc*>& path);
     void LeavePath();

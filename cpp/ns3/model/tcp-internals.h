@@ -1,0 +1,54 @@
+// What our flows need of ns-3's TCP that its public interface does not offer.
+#pragma once
+
+#include "clock.h"
+
+#include "ns3/ipv4-route.h"
+#include "ns3/ipv4-static-routing.h"
+#include "ns3/tcp-socket-base.h"
+
+namespace ns3::sagsin
+{
+
+/// ns-3's TCP asks for a route for each segment.
+class OneRoute : public Ipv4StaticRouting
+{
+  public:
+    explicit OneRoute(Ipv4Address source) { m_route->SetSource(source); }
+
+    Ptr<Ipv4Route> RouteOutput(Ptr<Packet>, const Ipv4Header&, Ptr<NetDevice>, Socket::SocketErrno&) override
+    {
+        return m_route;
+    }
+
+  private:
+    Ptr<Ipv4Route> m_route{Create<Ipv4Route>()};
+};
+
+struct SocketAccess : TcpSocketBase
+{
+    /// The attribute alone would count only from the next acknowledgement on.
+    static void SetLeastTimeout(Ptr<TcpSocketBase> socket, Time least)
+    {
+        socket->SetMinRto(least);
+        if (auto& timeout = PeekPointer(socket)->*&SocketAccess::m_rto; timeout.Get() < least)
+        {
+            timeout = least;
+        }
+    }
+
+    /// ns-3 can close a socket only gracefully, by sending all that it still holds.
+    static void Abort(Ptr<TcpSocketBase> socket)
+    {
+        auto none = MakeNullCallback<void, Ptr<Socket>>();
+        socket->SetCloseCallbacks(none, none);
+        socket->SetConnectCallback(none, none);
+        socket->SetRecvCallback(none);
+        socket->SetSendCallback(MakeNullCallback<void, Ptr<Socket>, uint32_t>());
+        (PeekPointer(socket)->*&SocketAccess::CloseAndNotify)();
+        // Events that it does not cancel, such as a duplicate acknowledgement's, hold a bare pointer to it.
+        ScheduleAt(NowNs() + 2, [socket] {});
+    }
+};
+
+} // namespace ns3::sagsin
