@@ -4,7 +4,7 @@ import numpy as np
 
 from ns3_scenarios import bindings
 from ns3_scenarios.scenario import Scenario
-from sagsin_cosim.world.model import NS_PER_S, AcousticChannel, Arc
+from sagsin_cosim.world.model import AcousticChannel, Arc, to_ns
 
 # 1 m to 1,000 km, a hundred to the decade, as AcousticChannel::Settings expects.
 PATH_LOSS_DISTANCES_M = np.logspace(0, 6, 601)
@@ -42,7 +42,7 @@ def build(scenario: Scenario, arcs: list[Arc], modem: AcousticChannel) -> None:
 
     # A slot is long enough for a frame's start to reach every other modem.
     farthest_s = max(float(arc.profile.window(0).delay_s.max()) for arc in to_hub)
-    slot_ns = max(round(2 * farthest_s * NS_PER_S), 1000) + modem.turnaround_ns
+    slot_ns = max(to_ns(2 * farthest_s), 1000) + modem.turnaround_ns
     for outgoing in [*([arc] for arc in to_hub), from_hub]:
         scenario.place(outgoing[0].src)
         medium = scenario.keep(ns.CreateObject[ns.sagsin.ContentionMedium]())

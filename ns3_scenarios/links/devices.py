@@ -5,7 +5,7 @@ from typing import Any, Protocol
 from ns3_scenarios import bindings
 from ns3_scenarios.scenario import Scenario
 from sagsin_cosim.errors import InputError
-from sagsin_cosim.world.model import NS_PER_S, Arc
+from sagsin_cosim.world.model import Arc, to_ns
 
 # What LTP's timers allow for each end that may be sending when an answer is due.
 ACCESS_DELAY_PER_END_S = 0.02
@@ -34,7 +34,7 @@ def build(scenario: Scenario, arcs: list[Arc], link_type: LinkType) -> None:
     for index, end in enumerate(ends):
         media[end] = scenario.keep(ns.CreateObject[ns.sagsin.DeviceMedium]())
         media[end].SetBurstNs(link.burst_ns)
-        access_delay_ns = round(ACCESS_DELAY_PER_END_S * len(ends) * NS_PER_S)
+        access_delay_ns = to_ns(ACCESS_DELAY_PER_END_S * len(ends))
         media[end].SetDevice(devices.Get(index), getattr(link_type, "paced", True), access_delay_ns)
     for arc in arcs:
         media[arc.src].Connect(scenario.arc(arc), media[arc.dst])

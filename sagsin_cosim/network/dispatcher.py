@@ -15,6 +15,7 @@ from sagsin_cosim.world.routing import Leg, Route, Router
 from sagsin_cosim.world.timeline import contact_at, path_delay_ns
 
 ON_TIME_NS = NS_PER_S
+MOST_RESTARTS = 100
 FRUITLESS_CONTACTS = 100
 FRUITLESS_NS = 600 * NS_PER_S
 
@@ -205,10 +206,9 @@ class Dispatcher:
 
     def _open(self, shipment: Shipment, leg: Leg) -> None:
         shipment.unpause(self.now_ns)
-        former, shipment.load.leg = shipment.load.leg, leg
         if any(node in self._energy.dead for node in _nodes_of(leg)):
-            shipment.load.leg = former
             return self._turn_back(shipment)
+        former, shipment.load.leg = shipment.load.leg, leg
         if shipment.carried:
             self._energy.communicating(_nodes_of(former), -1)
             self._energy.communicating(_nodes_of(leg), +1)
@@ -255,7 +255,7 @@ class Dispatcher:
         self._close(shipment, report)
         for rider in shipment.riders:
             rider.restarts += shipment.carried
-            if rider.restarts > FRUITLESS_CONTACTS:
+            if rider.restarts > MOST_RESTARTS:
                 self._end(rider, "failed", "link_lost")
         self._unrouted += shipment.riders
 

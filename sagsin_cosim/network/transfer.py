@@ -46,8 +46,7 @@ class Shipment:
     remaining_bytes: int | None = None  # when its last contact ended
 
     def pause(self, now_ns: int) -> None:
-        if self.waits[-1][1] != FOREVER_NS:
-            self.waits.append((now_ns, FOREVER_NS))
+        self.waits.append((now_ns, FOREVER_NS))
 
     def unpause(self, now_ns: int) -> None:
         self.waits[-1] = (self.waits[-1][0], now_ns)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sagsin_cosim.world.model import NS_PER_S, Arc, Window
+from sagsin_cosim.world.model import NS_PER_S, Arc, Window, to_ns
 
 
 class ArcState(NamedTuple):
@@ -36,7 +36,7 @@ def state_at(arc: Arc, time_ns: int) -> ArcState:
 
 
 def path_delay_ns(arcs: Iterable[Arc], time_ns: int) -> int:
-    return round(sum(state_at(arc, time_ns).delay_s for arc in arcs) * NS_PER_S)
+    return to_ns(sum(state_at(arc, time_ns).delay_s for arc in arcs))
 
 
 def contact_at(arc: Arc, time_ns: int) -> tuple[bool, int]:

@@ -156,9 +156,7 @@ void AcousticChannel::TxPacket(Ptr<UanTransducer> src, Ptr<Packet> packet, doubl
 
 double AcousticChannel::TravelTimeS(const Modem& from, const Modem& to) const
 {
-    auto delayS = [](Arc* arc) {
-        return static_cast<double>(arc->profile.At(NowNs()).DelayNs(NowNs())) * 1e-9;
-    };
+    auto delayS = [](Arc* arc) { return static_cast<double>(arc->DelayNs()) * 1e-9; };
     if (!from.toHub || !to.toHub)
     {
         return delayS(from.toHub ? from.toHub : to.toHub->reverse);

@@ -13,11 +13,6 @@ namespace
 // UAN rounds each airtime by itself, and takes frames that touch for a collision.
 constexpr int64_t GUARD_NS = 100;
 
-int64_t DelayNowNs(Arc& arc)
-{
-    return arc.profile.At(NowNs()).DelayNs(NowNs());
-}
-
 bool LeavesHub(const Arc& arc)
 {
     return arc.index % 2 == 1;
@@ -51,8 +46,8 @@ int64_t ScheduledAcousticMedium::ClearanceNs(Arc& arc)
     int64_t turnaroundNs = m_channel->GetSettings().turnaroundNs;
     auto afterHearing = [=](int64_t heardUntilNs) { return heardUntilNs ? heardUntilNs + turnaroundNs : 0; };
     int64_t clearNs = LeavesHub(arc)
-                          ? std::max(afterHearing(m_hubHearsUntilNs), arc.lastArrivalNs - DelayNowNs(arc))
-                          : std::max(afterHearing(m_modemsHearUntilNs), m_hubHearsUntilNs - DelayNowNs(arc));
+                          ? std::max(afterHearing(m_hubHearsUntilNs), arc.lastArrivalNs - arc.DelayNs())
+                          : std::max(afterHearing(m_modemsHearUntilNs), m_hubHearsUntilNs - arc.DelayNs());
     bool isReply = &arc == m_replyArc && arc.HasUrgentFrame();
     return isReply ? clearNs : std::max(clearNs, m_replyTimeoutNs);
 }
@@ -63,8 +58,8 @@ void ScheduledAcousticMedium::Radiate(Arc& arc, const Frame& frame, int64_t endN
     endNs += GUARD_NS;
     int64_t& heardUntilNs = LeavesHub(arc) ? m_modemsHearUntilNs : m_hubHearsUntilNs;
     auto noteArrival = [&](Arc* path) {
-        m_longestDelayNs = std::max(m_longestDelayNs, DelayNowNs(*path));
-        path->lastArrivalNs = endNs + DelayNowNs(*path);
+        m_longestDelayNs = std::max(m_longestDelayNs, path->DelayNs());
+        path->lastArrivalNs = endNs + path->DelayNs();
         heardUntilNs = std::max(heardUntilNs, path->lastArrivalNs);
     };
     noteArrival(&arc);
@@ -76,7 +71,7 @@ void ScheduledAcousticMedium::Radiate(Arc& arc, const Frame& frame, int64_t endN
     if (m_replyArc)
     {
         endNs = heardUntilNs + m_channel->GetSettings().turnaroundNs;
-        m_replyTimeoutNs = endNs + m_replyArc->AirtimeNs(0) + DelayNowNs(*m_replyArc);
+        m_replyTimeoutNs = endNs + m_replyArc->AirtimeNs(0) + m_replyArc->DelayNs();
     }
     ServeAt(endNs);
 }

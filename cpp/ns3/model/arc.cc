@@ -92,6 +92,12 @@ int64_t Arc::AirtimeNs(uint32_t bytes)
     return ToNs(8.0 * (bytes + link.overheadBytes) / m_lastRateBps);
 }
 
+int64_t Arc::DelayNs()
+{
+    int64_t nowNs = NowNs();
+    return profile.At(nowNs).DelayNs(nowNs);
+}
+
 std::string Arc::GetName() const
 {
     return link.name + ": " + src.name + " > " + dst.name;

@@ -73,6 +73,8 @@ class Arc : public Object
     int64_t StreamOf(Stream stream) const;
     /// The time that `bytes` and the link's overhead take at the present rate, or at the last one.
     int64_t AirtimeNs(uint32_t bytes);
+    /// The flight time of a frame that leaves now.
+    int64_t DelayNs();
     std::string GetName() const;
 
     // For the medium.

@@ -175,7 +175,7 @@ void LtpSession::SegmentSent(const LtpHeader& segment, const Frame& frame, int64
     }
     if (segment.range.end == m_bytes)
     {
-        m_firstPassArrivalNs = endNs + arc.profile.At(nowNs).DelayNs(nowNs);
+        m_firstPassArrivalNs = endNs + arc.DelayNs();
     }
     if (segment.type == LtpHeader::GREEN_END_OF_BLOCK)
     {
@@ -216,8 +216,7 @@ void LtpSession::AwaitAnswer(Awaited& awaited, Arc& path, int64_t endNs)
     }
     int64_t nowNs = NowNs();
     Arc& back = *path.reverse;
-    int64_t roundTripNs =
-        endNs - nowNs + path.profile.At(nowNs).DelayNs(nowNs) + back.profile.At(nowNs).DelayNs(nowNs);
+    int64_t roundTripNs = endNs - nowNs + path.DelayNs() + back.DelayNs();
     // Reports leave back to back, and their answers queue behind each other.
     int64_t backlogNs = &path == &arc ? 0 : m_unansweredReports * path.AirtimeNs(path.link.frameBytes);
     int64_t marginNs = MarginNs(back) * (1 + awaited.tries / 4) + backlogNs;

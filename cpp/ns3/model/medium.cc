@@ -156,7 +156,7 @@ void Medium::Radiate(Arc& arc, const Frame& frame, int64_t endNs)
     auto propagate = [&](Arc* path, Ptr<Packet> packet) {
         int64_t nowNs = NowNs();
         // A shrinking delay must not let a frame overtake another.
-        path->lastArrivalNs = std::max(path->lastArrivalNs, endNs + path->profile.At(nowNs).DelayNs(nowNs));
+        path->lastArrivalNs = std::max(path->lastArrivalNs, endNs + path->DelayNs());
         Simulator::ScheduleWithContext(path->dst.node->GetId(),
                                        TimeStep(path->lastArrivalNs - nowNs),
                                        [path, packet, protocol = frame.protocol, label = frame.label] {

@@ -281,11 +281,11 @@ void TcpFlow::Connect()
     m_port = m_transport.NextPort();
     LayOut(m_jobs.begin(), 0);
 
-    m_listener = MakeSocket(RECEIVER);
-    m_listener->Bind(InetSocketAddress(Ipv4Address::GetAny(), DISCARD_PORT));
-    m_listener->SetAcceptCallback(MakeNullCallback<bool, Ptr<Socket>, const Address&>(),
-                                  MakeCallback(&TcpFlow::Accept, this));
-    m_listener->Listen();
+    auto listener = MakeSocket(RECEIVER); // its host keeps it
+    listener->Bind(InetSocketAddress(Ipv4Address::GetAny(), DISCARD_PORT));
+    listener->SetAcceptCallback(MakeNullCallback<bool, Ptr<Socket>, const Address&>(),
+                                MakeCallback(&TcpFlow::Accept, this));
+    listener->Listen();
 
     m_sender = MakeSocket(SENDER);
     m_leastTimeout = m_sender->GetMinRto();
@@ -321,7 +321,7 @@ void TcpFlow::Disconnect()
     ChargeRecovery();
     m_recoveringSinceNs = -1;
     m_retry.Cancel();
-    m_sender = m_listener = nullptr;
+    m_sender = nullptr;
     for (const Host& host : m_hosts)
     {
         // The list includes a socket that is still half open, which nothing else tells us of.

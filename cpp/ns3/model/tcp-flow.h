@@ -122,7 +122,6 @@ class TcpFlow
 
     // The present connection.
     Ptr<TcpSocketBase> m_sender;
-    Ptr<TcpSocketBase> m_listener;
     Time m_leastTimeout;
     uint16_t m_port{0};
     int64_t m_connectedNs{0};
