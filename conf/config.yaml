@@ -7,12 +7,15 @@ defaults:
   - selection: random
   - aggregation: mean
   - algorithm: fedavg
+  - optimizer: sgd
   - privacy: none
   - codec: none
   - downlink_codec: none
   - data: mnist5k
   - partition: iid
   - model: mlp
+  - task: classification
+  - engine: local
   - experiment: null
 
 # A run stops at the first of these three that it reaches.
@@ -32,3 +35,13 @@ train:
   adapt_lr: null
   adapt_samples: 160
   init: null
+  freeze: []
+  augment: []
+  steps: null
+  lr_decay: 1.0
+  schedule: constant
+  schedule_rounds: null
+
+evaluation:
+  every: 1
+  clients: null

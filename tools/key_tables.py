@@ -18,7 +18,7 @@ from sagsin_cosim.config.top_level import NetTopLevel, TopLevel
 from sagsin_cosim.core.keys import Block, Key, keys_of, shape_of
 from sagsin_cosim.federation.aggregation import ServerStep
 from sagsin_cosim.federation.selection import Quota
-from sagsin_cosim.learning.settings import TrainSettings
+from sagsin_cosim.learning.settings import EvaluationSettings, TrainSettings
 from sagsin_cosim.results.reports.quantities import duration
 from sagsin_cosim.scenario import schema
 from sagsin_cosim.scenario.links import schema as links
@@ -34,10 +34,13 @@ _GROUPS = {
     "codec": "federation.md",
     "downlink_codec": "federation.md",
     "algorithm": "learning.md",
+    "optimizer": "learning.md",
     "privacy": "privacy.md",
-    "data": "learning.md",
-    "partition": "learning.md",
-    "model": "learning.md",
+    "data": "data.md",
+    "partition": "data.md",
+    "model": "models.md",
+    "task": "tasks.md",
+    "engine": "cluster.md",
 }
 # A heading, the class, and the classes whose keys have a table of their own.
 _SCENARIO: list[tuple[str, Any, list[Any]]] = [
@@ -76,7 +79,7 @@ def generated_files() -> dict[Path, str]:
     for group in _GROUPS:
         for choice, values in choices_of(group).items():
             files[ROOT / f"conf/{group}/{choice}.yaml"] = _choice_file(group, choice, values)
-    for name, classes in {"config": [TopLevel, TrainSettings], "net": [NetTopLevel]}.items():
+    for name, classes in {"config": [TopLevel, TrainSettings, EvaluationSettings], "net": [NetTopLevel]}.items():
         text = (path := ROOT / f"conf/{name}.yaml").read_text()
         for key, facts in itertools.chain.from_iterable(keys_of(each).items() for each in classes):
             text = re.sub(rf"(?m)^( *{key}): .*", rf"\1: {_typed(facts.default)}", text)
@@ -102,6 +105,7 @@ def _sections() -> Iterator[str]:
     yield from ["## Top level\n", _table(keys_of(TopLevel))]
     yield "`resume` names the folder of a run to [go on with](outputs.md#going-on-with-a-run).\n"
     yield from ["## `train`\n", _table(keys_of(TrainSettings))]
+    yield from ["## `evaluation`\n", _table(keys_of(EvaluationSettings))]
     for group, page in _GROUPS.items():
         choices = {choice: _keys(group, values) for choice, values in choices_of(group).items()}
         default = primary("config")[1][group]

@@ -16,10 +16,10 @@ from sagsin_cosim.federation.modes.buffered import Buffered
 from sagsin_cosim.federation.selection import Quota
 from sagsin_cosim.federation.sizes import Wire
 from sagsin_cosim.federation.view import Policy
-from sagsin_cosim.learning.settings import TrainSettings
+from sagsin_cosim.learning.settings import EvaluationSettings, TrainSettings
 
 _FEDERATION_GROUPS = ("federation", "selection", "aggregation", "codec", "downlink_codec")
-_LEARNING_GROUPS = ("data", "partition", "model", "algorithm", "privacy")
+_LEARNING_GROUPS = ("data", "partition", "model", "task", "algorithm", "optimizer", "privacy", "engine")
 
 
 @dataclass(frozen=True)
@@ -38,9 +38,13 @@ class LearningSettings:
     data: Choice
     partition: Choice
     model: Choice
+    task: Choice
     algorithm: Choice
+    optimizer: Choice
     privacy: Choice
+    engine: Choice
     train: TrainSettings
+    evaluation: EvaluationSettings
 
 
 @dataclass(frozen=True)
@@ -53,11 +57,20 @@ class Settings:
 
 def check_settings(values: dict[str, Any]) -> Settings:
     """Of `sagsin`."""
-    top = read_top_level(TopLevel, values, [*NETWORK_GROUPS, *_FEDERATION_GROUPS, *_LEARNING_GROUPS, "train"])
+    groups = [*NETWORK_GROUPS, *_FEDERATION_GROUPS, *_LEARNING_GROUPS, "train", "evaluation"]
+    top = read_top_level(TopLevel, values, groups)
     choices = {group: Choice.of(group, values[group]) for group in _LEARNING_GROUPS}
     for choice in choices.values():
         choice.refuse_unknown_keys()
-    learning = LearningSettings(**choices, train=read(TrainSettings, values["train"], "train"))
+    train = read(TrainSettings, values["train"], "train")
+    if isinstance(train.augment, dict):
+        train = dataclasses.replace(train, augment=Choice.of("train.augment", train.augment).prepare())
+    if train.schedule == "cosine" and train.schedule_rounds is None:
+        if top.rounds is None:
+            raise InputError("train.schedule=cosine needs its length: set rounds or train.schedule_rounds.")
+        train = dataclasses.replace(train, schedule_rounds=top.rounds)
+    evaluation = read(EvaluationSettings, values["evaluation"], "evaluation")
+    learning = LearningSettings(**choices, train=train, evaluation=evaluation)
     federation = _federation(*(Choice.of(group, values[group]) for group in _FEDERATION_GROUPS))
     network = check_network(values)
     _check_together(network, federation)

@@ -46,11 +46,12 @@ def _build_learner(settings: Settings) -> Learner:
         read_checkpoint(init.parent)  # for its checksum
     with standard_settings(), torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(top.seed)  # a user's data set may draw as it is made or loaded
-        built = {each.group: each.build() for each in (chosen.data, chosen.partition, chosen.algorithm, chosen.privacy)}
+        choices = chosen.data, chosen.partition, chosen.task, chosen.algorithm, chosen.optimizer, chosen.privacy
         return Learner(
-            **built,
+            **{each.group: each.build() for each in (*choices, chosen.engine)},
             model=chosen.model.prepare(),
             train=chosen.train,
+            evaluation=chosen.evaluation,
             clients=[Holder(node.name, node.group) for node in settings.network.world.clients],
             seed=top.seed,
             device=top.device,

@@ -87,7 +87,9 @@ class Trainer:
     def _train(self, uploads: Sequence[Upload], starts: Mapping[int, Tensor], version: int) -> Iterator[Contribution]:
         # Not in order of arrival, so that a round's result is the same on any network.
         uploads = sorted(uploads, key=lambda upload: (self._positions[upload.sender], upload.draw))
-        jobs = [Job(self._positions[upload.sender], starts[upload.version], upload.draw) for upload in uploads]
+        jobs = [
+            Job(self._positions[each.sender], starts[each.version], each.draw, each.version + 1) for each in uploads
+        ]
         for batch in self._learner.train(jobs) if jobs else ():
             self._between_batches()
             for place, change, finite in zip(

@@ -7,13 +7,12 @@ import numpy as np
 
 from sagsin_cosim.core.errors import InputError
 
-MAX_CLASSES = 100_000
 EXACT_IN_FLOAT32 = 2**24  # every whole number up to it
 
 
 @dataclass
 class Dataset:
-    """Takes arrays, tensors or lists, a row a sample. Labels become classes counted from 0.
+    """Takes arrays, tensors or lists, a row a sample. Labels stay as they are, for the task to read.
 
     Features become float32, unless that would round whole numbers, which may be ids. Then they take 64 bits.
     """
@@ -63,15 +62,15 @@ class Dataset:
             return self
         return replace(self, x_train=x_train, x_test=x_test, notes=self.notes | {"standardised": not reads_ids})
 
-    def gather(self, shards: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        """The features to train on, and their labels, when clients hold these rows."""
+    def gather(self, shards: list[np.ndarray]) -> np.ndarray:
+        """The features to train on, when clients hold these rows."""
         if self.x_shifted is None:
-            return self.x_train, self.y_train
+            return self.x_train
         x = self.x_train.astype(np.result_type(self.x_train, self.x_shifted))
         for shard in shards:
             tail = shard[len(shard) - tail_length(len(shard), self.shifted_fraction) :]
             x[tail] = self.x_shifted[tail]
-        return x, self.y_train
+        return x
 
 
 class DataSource(Protocol):
@@ -124,8 +123,8 @@ def _features(name: str, values: Any) -> np.ndarray:
 
 def _labels(name: str, values: Any, samples: int) -> np.ndarray:
     y = np.asarray(values)
-    if y.shape != (samples,):
+    if y.shape[:1] != (samples,):
         raise InputError(f"data: {name} must have one label for each of {samples} samples; its shape is {y.shape}.")
-    if y.dtype.kind not in "biuf" or not np.all((y >= 0) & (y < MAX_CLASSES) & (np.floor(y) == y)):
-        raise InputError(f"data: {name} must hold classes: whole numbers from 0 to {MAX_CLASSES - 1:,}.")
-    return y.astype(np.int64)
+    # Classes have one type however they came, and so one digest.
+    are_whole = y.ndim == 1 and y.dtype.kind in "biuf" and np.all((abs(y * 1.0) < 2**53) & (np.floor(y) == y))
+    return y.astype(np.int64) if are_whole else y

@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from sagsin_cosim.learning.data.samples import Samples
 from sagsin_cosim.learning.engines.backprop import Backprop, Batch
-from sagsin_cosim.learning.workers import Workers
+from sagsin_cosim.learning.hosts.workers import Workers
 
 _CHUNK_SAMPLES = 500
 
@@ -17,7 +18,7 @@ _CHUNK_SAMPLES = 500
 class Scorer:
     backprop: Backprop
     workers: Workers
-    x: Tensor
+    x: Samples
     y: Tensor
 
     def score(self, vector: Tensor, batches: int) -> tuple[float, float]:
@@ -49,6 +50,6 @@ class Scorer:
         return float(correct), float(loss)
 
     def _sums(self, vector: Tensor, rows: slice | Tensor, batches: int) -> tuple[float, float]:
-        logits, labels = self.backprop.logits(vector, self.x[rows], batches), self.y[rows]
+        logits, labels = self.backprop.outputs(vector, self.x[rows], batches), self.y[rows]
         correct = (logits.argmax(1) == labels) & ~logits.isnan().any(1)
         return correct.sum().item(), nn.functional.cross_entropy(logits, labels, reduction="sum").item()

@@ -1,8 +1,6 @@
 """All that a federation needs from learning. Models cross this interface as flat float32 tensors on `device`."""
 
-import contextlib
 import functools
-import hashlib
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -14,22 +12,23 @@ from torch import Tensor, nn
 from sagsin_cosim.core.errors import InputError
 from sagsin_cosim.core.streams import stream
 from sagsin_cosim.learning.algorithms import Algorithm, Fml
-from sagsin_cosim.learning.data.mnist_m import MnistM
+from sagsin_cosim.learning.data.augment import choose_augmentation
+from sagsin_cosim.learning.data.loading import hold, load
 from sagsin_cosim.learning.data.partitions import Partition
-from sagsin_cosim.learning.data.sources import FashionMnist, Mnist, Mnist5k
 from sagsin_cosim.learning.dataset import Dataset, DataSource
 from sagsin_cosim.learning.engines.choice import choose_backprop
 from sagsin_cosim.learning.evaluation import Scorer
+from sagsin_cosim.learning.hosts.base import Engine
+from sagsin_cosim.learning.hosts.workers import Workers
+from sagsin_cosim.learning.models.building import build_module
 from sagsin_cosim.learning.models.built_in import ModelFactory
-from sagsin_cosim.learning.models.inputs import fit_input
 from sagsin_cosim.learning.models.layout import Layout
 from sagsin_cosim.learning.models.probe import Traits, probe
-from sagsin_cosim.learning.models.replica import separate_copy_of
-from sagsin_cosim.learning.models.saved import SavedModel
-from sagsin_cosim.learning.process import one_thread, seeded, standard_settings
-from sagsin_cosim.learning.settings import TrainSettings
+from sagsin_cosim.learning.optimizers import Optimizer
+from sagsin_cosim.learning.process import one_thread, standard_settings
+from sagsin_cosim.learning.settings import EvaluationSettings, TrainSettings
+from sagsin_cosim.learning.tasks.base import Task
 from sagsin_cosim.learning.training import Demand, Job, LocalTraining
-from sagsin_cosim.learning.workers import Workers
 from sagsin_cosim.privacy.modes import Privacy, Protection, Workload
 
 __all__ = ["Evaluation", "Holder", "Job", "Learner", "Updates"]
@@ -71,9 +70,13 @@ class Learner:
         data: DataSource | Dataset,
         partition: Partition,
         model: ModelFactory | nn.Module | functools.partial[Any],
+        task: Task,
         algorithm: Algorithm,
+        optimizer: Optimizer,
         privacy: Privacy,
+        engine: Engine,
         train: TrainSettings,
+        evaluation: EvaluationSettings,
         clients: Sequence[Holder],
         seed: int,
         device: str,
@@ -84,28 +87,23 @@ class Learner:
         A `model` that is a partial is called here, under the run's seed.
         """
         self.device = _find_device(device)
-        saved = None if train.init is None else SavedModel.read(train.init)
         self._workers = Workers(torch.get_num_threads() if self.device.type == "cpu" else 1)
         with standard_settings(self.device):
-            dataset = _load(data)
-        self.data_digest = None if type(data).__module__.startswith("sagsin_cosim.learning.data.") else _digest(dataset)
+            dataset, public, self.data_digest = load(data)
         with standard_settings(self.device), one_thread():
-            # A subclass, or a function that returns a built-in's Dataset, may have put anything into it.
-            public = type(data) in (Mnist5k, Mnist, FashionMnist, MnistM) and dataset.checksums_match
-            shards = _split(partition, dataset, clients, seed)
+            targets = task.read(dataset.y_train, dataset.y_test)
+            shards = _split(partition, targets.classes, clients, seed)
             self.samples = [len(shard) for shard in shards]
 
-            with seeded(int(stream(seed, "model").integers(2**62))):
-                self._module = _build(model, dataset)
-                form = fit_input(self._module, dataset)
-            dataset = dataset.for_model(form.reads_ids)
-            if saved and not saved.is_checkpoint:
-                saved.load_into(self._module)
-            test_samples = torch.from_numpy(dataset.x_test).to(form.dtype)
-            traits = probe(self._module, test_samples, dataset.classes, train.batch_size)
+            def check(output: object, samples: int, when: str) -> None:
+                task.check_output(output, samples, targets, when)
+
+            self._module, form, saved = build_module(model, dataset, targets.outputs, check, train, seed)
+            x, x_test, data_notes = hold(dataset, form, shards)
+            traits = probe(self._module, x_test, check, train.batch_size)
             self._layout = Layout(self._module, traits.trained, traits.statistics)
             self.size, self.parameter_size = self._layout.size, self._layout.parameter_size
-            if saved and saved.is_checkpoint:
+            if saved:
                 self._layout.initial = saved.vector(self.size)
 
             by_count = {n: Demand.of(algorithm.plan(n, train, stream(seed, "plan"))) for n in set(self.samples) - {0}}
@@ -121,19 +119,22 @@ class Learner:
             self.ledger = protection.ledger
             noised = protection.gradient_std is not None or protection.update_std is not None
             self.secure = noised and protection.secure
-            self.notes = {key: note for key, note in (dataset.notes | protection.notes).items() if key != "noise"}
+            notes = targets.notes | data_notes | protection.notes
+            self.notes = {key: note for key, note in notes.items() if key != "noise"}
             if noised:
                 self.notes["noise"] = "secure" if self.secure else "seeded"
-            self.notes["test_samples"] = len(dataset.y_test)
-            self.notes["chance_accuracy"] = float(np.bincount(dataset.y_test).max() / len(dataset.y_test))
-            if form.rounds:
-                self.notes["rounded_to_float32"] = True
+            self.notes["test_samples"] = len(targets.test)
+            self.notes["chance_accuracy"] = float(np.bincount(targets.test).max() / len(targets.test))
 
-            x, y, y_test = (torch.from_numpy(a).to(self.device) for a in (*dataset.gather(shards), dataset.y_test))
-            x, x_test = x.to(form.dtype), test_samples.to(self.device)
+            x, x_test = x.to(self.device), x_test.to(self.device)
+            y, y_test = (torch.from_numpy(each).to(self.device) for each in (targets.train, targets.test))
             clips = protection.sample_clip < math.inf or getattr(algorithm, "clip", "unknown") is not None
-            self._backprop = choose_backprop(self._module.to(self.device), self._layout, traits, x_test, y_test, clips)
-        self._training = LocalTraining(self._backprop, algorithm, train, protection, x, y, shards, demands, seed)
+            module, augment = self._module.to(self.device), choose_augmentation(train.augment, x_test[:1][0])
+            self._backprop = choose_backprop(module, task, self._layout, traits, x_test, y_test, clips)
+        self._training = LocalTraining(
+            self._backprop, algorithm, optimizer, train, augment, protection, x, y, shards, demands, seed
+        )
+        self._host = engine.open(self._training, self._workers)
         self._scorer = Scorer(self._backprop, self._workers, x_test, y_test)
         self._counts_batches = bool(traits.counters)
 
@@ -153,13 +154,16 @@ class Learner:
         No training runs while the caller does, which so finds torch's settings and generator as it left them.
         """
         cohorts = self._training.cohorts(jobs)
-        runs = (self._training.run([jobs[position] for position in cohort]) for cohort in cohorts)
-        yield from map(Updates, cohorts, self._workers.stream(runs, self._running))
+        yield from map(Updates, cohorts, self._host.train([[jobs[place] for place in cohort] for cohort in cohorts]))
+
+    def close(self) -> None:
+        """Gives back what the engine holds, such as a cluster's workers."""
+        self._host.close()
 
     def evaluate(self, vector: Tensor) -> Evaluation:
         """Scores a model on the server's test set."""
         vector, batches = vector.detach().contiguous(), self._batches_so_far()
-        with self._running():
+        with self._backprop.running():
             extra = self._scorer.score_adapted(vector, batches, *self._adaptation) if self.extra_metrics else ()
             return Evaluation(*self._scorer.score(vector, batches), dict(zip(self.extra_metrics, extra, strict=True)))
 
@@ -167,11 +171,6 @@ class Learner:
         """The module's state dict for this vector: separate, contiguous and on the CPU."""
         with standard_settings(self.device):
             return self._backprop.state_dict(vector.detach().to(self.device).contiguous(), self._batches_so_far())
-
-    @contextlib.contextmanager
-    def _running(self) -> Iterator[None]:
-        with standard_settings(self.device), self._backprop.running():
-            yield
 
     def _batches_so_far(self) -> int:
         """What the global model's counters show: the mean of the clients' own, by the weights of their models."""
@@ -193,28 +192,12 @@ def _find_device(name: str) -> torch.device:
     return torch.device("cuda", int(index) if index else torch.cuda.current_device())
 
 
-def _load(data: Any) -> Dataset:
-    dataset = data.load() if hasattr(data, "load") else data
-    if not isinstance(dataset, Dataset):
-        expected = "a sagsin_cosim.learning.dataset.Dataset, or an object whose load() returns one"
-        raise InputError(f"data._target_ must give {expected}, not a {type(dataset).__name__}.")
-    return dataset
-
-
-def _digest(dataset: Dataset) -> str:
-    digest = hashlib.sha256()
-    for array in dataset.x_train, dataset.y_train, dataset.x_test, dataset.y_test, dataset.x_shifted:
-        if array is not None:
-            digest.update(np.ascontiguousarray(array).data)
-    return digest.hexdigest()
-
-
-def _split(partition: Partition, dataset: Dataset, clients: Sequence[Holder], seed: int) -> list[np.ndarray]:
+def _split(partition: Partition, classes: np.ndarray, clients: Sequence[Holder], seed: int) -> list[np.ndarray]:
     """Each client's rows, shuffled so that any tail of them is a fair query set."""
     if not clients:
         raise InputError("scenario: no node trains.")
     rng = stream(seed, "partition")
-    shards = partition.split(dataset.y_train, [client.group for client in clients], rng)
+    shards = partition.split(classes, [client.group for client in clients], rng)
     shards = [rng.permutation(np.asarray(shard, np.int64)) for shard in shards]
     if len(shards) != len(clients):
         raise InputError(f"partition: it gave {len(shards)} lists of rows for {len(clients)} clients.")
@@ -222,22 +205,9 @@ def _split(partition: Partition, dataset: Dataset, clients: Sequence[Holder], se
     if not len(rows):
         raise InputError("partition: no client has any samples.")
     # A record that is held twice would spend twice the privacy that the ledger shows.
-    if rows.min() < 0 or rows.max() >= len(dataset.y_train) or np.bincount(rows).max() > 1:
-        raise InputError(f"partition: rows must be from 0 to {len(dataset.y_train) - 1}, and none may be given twice.")
+    if rows.min() < 0 or rows.max() >= len(classes) or np.bincount(rows).max() > 1:
+        raise InputError(f"partition: rows must be from 0 to {len(classes) - 1}, and none may be given twice.")
     return shards
-
-
-def _build(model: Any, dataset: Dataset) -> nn.Module:
-    if isinstance(model, functools.partial):
-        model = model()
-    elif isinstance(model, nn.Module):
-        model = separate_copy_of(model)
-    if not isinstance(model, nn.Module) and hasattr(model, "build"):
-        model = model.build(dataset.shape, dataset.classes)
-    if not isinstance(model, nn.Module):
-        expected = "a torch.nn.Module, or an object whose build(shape, classes) returns one"
-        raise InputError(f"model._target_ must give {expected}, not a {type(model).__name__}.")
-    return model
 
 
 def _refuse_unsound(protection: Protection, algorithm: Algorithm, traits: Traits) -> None:

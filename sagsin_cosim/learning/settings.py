@@ -1,13 +1,13 @@
-"""The `train` keys: how a client trains, and how a new client adapts the model."""
+"""The `train` and `evaluation` keys."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
-from sagsin_cosim.core.keys import Count, Positive, Whole, key
+from sagsin_cosim.core.keys import Count, Positive, ProperShare, Whole, key
 
-MAX_EPOCHS = 10_000  # a job lays out all its batches before it starts
+MAX_EPOCHS, MAX_STEPS = 10_000, 1_000_000  # a job lays out all its batches before it starts
 
 
 @dataclass(frozen=True)
@@ -21,3 +21,17 @@ class TrainSettings:
     adapt_lr: Positive | None = key(None, "Their rate. `null`: `train.lr`")
     adapt_samples: Count = key(160, "Their samples, but at most half of the test set")
     init: str | None = key(None, "A safetensors state dict, or a run's checkpoint, to start from")
+    freeze: tuple[str, ...] = key((), "Name patterns of parameters that neither train nor travel, such as `layer1.*`")
+    augment: Any = key((), "A list of `crop` and `flip`, or keys with a `_target_`")
+    steps: Annotated[int, Meta(ge=1, le=MAX_STEPS)] | None = key(
+        None, "Local steps for each upload, in place of `epochs`"
+    )
+    lr_decay: Annotated[float, Meta(gt=0, le=1)] = key(1.0, "Global round r, from 1, uses `lr` × `lr_decay`^(r − 1)")
+    schedule: Literal["constant", "cosine"] = key("constant", "`cosine` lowers the rate to 0 over `schedule_rounds`")
+    schedule_rounds: Count | None = key(None, "The length of the cosine. `null`: `rounds`")
+
+
+@dataclass(frozen=True)
+class EvaluationSettings:
+    every: Count = key(1, "Scores the model after every so many global updates, and after the last")
+    clients: ProperShare | None = key(None, "The share of its samples that each client holds out for its own score")

@@ -11,8 +11,11 @@ from torch import Tensor
 
 from sagsin_cosim.core.streams import stream
 from sagsin_cosim.learning.algorithms import Algorithm, FedAvg, Fml
+from sagsin_cosim.learning.data.augment import Augmentation
+from sagsin_cosim.learning.data.samples import Samples
 from sagsin_cosim.learning.engines.backprop import Backprop, Batch
 from sagsin_cosim.learning.loss import Loss
+from sagsin_cosim.learning.optimizers import Optimizer
 from sagsin_cosim.learning.settings import TrainSettings
 from sagsin_cosim.privacy.modes import Protection
 from sagsin_cosim.privacy.noise import Noise, NoiseKey, clip_and_noise_with_key_
@@ -26,6 +29,7 @@ class Job(NamedTuple):
     client: int  # a position in `clients`
     start: Tensor  # the model that it downloaded; never changed
     draw: int  # how many jobs this client began before. It keys the noise, so never use one twice
+    round: int = 1  # the global round that it downloaded the model for, which sets its rate
 
 
 class Demand(NamedTuple):
@@ -59,9 +63,11 @@ class _Schedule(NamedTuple):
 class LocalTraining:
     backprop: Backprop
     algorithm: Algorithm
+    optimizer: Optimizer
     settings: TrainSettings
+    augment: Augmentation | None
     protection: Protection
-    x: Tensor
+    x: Samples
     y: Tensor
     shards: list[np.ndarray]
     demands: list[Demand]
@@ -95,6 +101,7 @@ class LocalTraining:
         plans = [self._plan(job, rng) for job, rng in zip(jobs, rngs, strict=True)]
         schedules = [self._schedule(jobs, tables) for tables in zip(*plans, strict=True)]
         dropout_seeds = rngs[0].integers(2**62, size=(steps, len(schedules))).tolist()
+        augment_rngs = [stream(self.seed, "augment", job.client, job.draw) for job in jobs if self.augment]
         stds = self.protection.gradient_std
         keys = [self._key("gradient", job) for job in jobs] if stds else []
         earlier = np.array([job.draw * self.demands[job.client].batches for job in jobs])
@@ -103,8 +110,10 @@ class LocalTraining:
             losses = []
             for table, schedule in enumerate(schedules):
                 part = (step, slice(None), slice(schedule.widths[step]))
-                rows = schedule.rows[part]
-                x = self.x.index_select(0, rows.flatten()).view(rows.shape + self.x.shape[1:])
+                x = self.x[schedule.rows[part]]
+                if self.augment:
+                    for samples, rng in zip(x, augment_rngs, strict=True):
+                        samples.copy_(self.augment(samples, rng))
                 number, seed = step * len(schedules) + table, dropout_seeds[step][table]
                 batch = Batch(
                     x, schedule.labels[part], schedule.shares[part], schedule.real[part], earlier + number, seed

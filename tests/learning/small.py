@@ -11,9 +11,12 @@ from torch.nn.functional import cross_entropy
 from sagsin_cosim.core.streams import stream
 from sagsin_cosim.learning.algorithms import FedAvg
 from sagsin_cosim.learning.dataset import Dataset
+from sagsin_cosim.learning.hosts.local import Local
 from sagsin_cosim.learning.learner import Holder, Job, Learner
 from sagsin_cosim.learning.models.built_in import Cnn, Mlp
-from sagsin_cosim.learning.settings import TrainSettings
+from sagsin_cosim.learning.optimizers import Sgd
+from sagsin_cosim.learning.settings import EvaluationSettings, TrainSettings
+from sagsin_cosim.learning.tasks.classification import Classification
 from sagsin_cosim.privacy.modes import NoPrivacy
 
 SHAPE, CLASSES = (1, 8, 8), 3
@@ -87,7 +90,11 @@ def small_learner(*sizes, **changes):
         "data": random_data(sum(sizes)),
         "partition": Sizes(*sizes),
         "model": MODELS["mlp"],
+        "task": Classification(),
         "algorithm": FedAvg(),
+        "optimizer": Sgd(),
+        "engine": Local(),
+        "evaluation": EvaluationSettings(),
         "privacy": NoPrivacy(),
         "train": TrainSettings(epochs=2, batch_size=4, lr=0.1),
         "clients": [Holder(f"client-{i}", "clients") for i in range(len(sizes))],
@@ -119,7 +126,8 @@ def batches_of(learner, job):
         return
     plan = training.algorithm.plan(len(shard), training.settings, stream(0, "batches", job.client, job.draw))
     for step in zip(*plan, strict=True):
-        yield [(training.x[shard[row[row >= 0]]], training.y[shard[row[row >= 0]]]) for row in step]
+        rows = [torch.from_numpy(shard[row[row >= 0]]) for row in step]
+        yield [(training.x[each], training.y[each]) for each in rows]
 
 
 def trainable(module):

@@ -129,7 +129,7 @@ def test_a_module_trains_as_in_a_plain_loop(name, trial):
             torch.testing.assert_close(found, expected, atol=2e-5, rtol=2e-4, msg=lambda text, w=way: f"{w}: {text}")
         if name != "warm-up":
             module.eval()
-            x, y = learner._scorer.x, learner._scorer.y
+            x, y = learner._scorer.x.stored, learner._scorer.y
             before = model.clone(), x.clone()
             assert learner.evaluate(model).loss == pytest.approx(cross_entropy(module(x.clone()), y).item(), rel=1e-3)
             assert torch.equal(model, before[0]) and torch.equal(x, before[1])
@@ -227,7 +227,7 @@ def test_a_record_that_draws_more_numbers_moves_no_other_records_gradient():
     learner = learner_of(lambda: stack(nn.RReLU(0, 50)), privacy=privacy, train=train, sizes=(26,))
     honest = updates_of(learner)
     (((x, _),),) = batches_of(learner, Job(0, None, 0))
-    learner._training.x[(learner._training.x == x[0]).flatten(1).all(1)] = 1.0
+    learner._training.x.stored[(learner._training.x.stored == x[0]).flatten(1).all(1)] = 1.0
     assert 0 < (honest - updates_of(learner)).norm() * 26 <= 2e-3 * (1 + 1e-3)
 
 

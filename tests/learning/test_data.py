@@ -21,6 +21,7 @@ from sagsin_cosim.learning.data.formats import read_idx
 from sagsin_cosim.learning.data.mnist_m import MnistM, blend
 from sagsin_cosim.learning.data.sources import Mnist, Mnist5k, Npz
 from sagsin_cosim.learning.dataset import standardised
+from sagsin_cosim.learning.tasks.classification import Classification
 
 RNG = np.random.default_rng(0)
 PIXELS, LABELS = RNG.integers(256, size=(30, 28, 28), dtype=np.uint8), np.arange(30, dtype=np.uint8) % 3
@@ -136,7 +137,10 @@ def test_the_published_mnist_test_set():
 
 def load_npz(tmp_path, arrays, **keys):
     np.savez_compressed(tmp_path / "own.npz", **arrays)
-    return Npz(str(tmp_path / "own.npz"), **keys).load()
+    data = Npz(str(tmp_path / "own.npz"), **keys).load()
+    targets = Classification().read(data.y_train, data.y_test)
+    data.y_train, data.y_test = targets.train, targets.test
+    return data
 
 
 @pytest.mark.parametrize(
@@ -179,7 +183,7 @@ def test_npz_without_a_test_set_is_split_by_class_and_numbers_stay_as_they_are(t
         ({"arr_0": PIXELS, "arr_1": LABELS}, "holds arr_0, arr_1"),
         (ARRAYS | {"train_x": PIXELS}, "could be x_train"),
         ({"x": PIXELS, "y": LABELS.astype(object)}, "pickled"),
-        ({"x": PIXELS, "y": LABELS[1:]}, "one class for each row"),
+        ({"x": PIXELS, "y": LABELS[1:]}, "one label for each row"),
         ({"x": PIXELS, "y": LABELS / 7}, "whole numbers"),
         ({"x": PIXELS, "y": LABELS * 10.0**12}, "whole numbers"),
         ({"x": PIXELS[:0], "y": LABELS[:0]}, "x_train must be numbers"),
@@ -250,7 +254,7 @@ def test_blending_worked_by_hand(tmp_path):
 def test_a_client_holds_each_digit_in_one_form():
     data = MnistM().load()
     assert "china.jpg, flower.jpg" in data.notes["mnist_m_photos"]
-    x, _ = data.gather([np.arange(800)])
+    x = data.gather([np.arange(800)])
     assert np.flatnonzero((x[:, 0] != x[:, 1]).any((1, 2))).tolist() == list(range(640, 800))
     assert (data.x_test[:, 0] != data.x_test[:, 1]).any((1, 2)).mean() > 0.95
 

@@ -84,7 +84,7 @@ def test_only_plain_linear_layers_skip_per_sample_gradients():
 
 def swapped(learner, rows, value):
     """Gives these rows extreme values and other labels, past the checks that a data set goes through."""
-    learner._training.x[rows] = value * torch.sign(learner._training.x[rows])
+    learner._training.x.stored[rows] = value * torch.sign(learner._training.x.stored[rows])
     learner._training.y[rows] = (learner._training.y[rows] + 1) % CLASSES
     return learner
 

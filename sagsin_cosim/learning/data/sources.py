@@ -30,7 +30,7 @@ def package_folder(name: str) -> Path:
 def hold_out(x: np.ndarray, y: np.ndarray, fraction: float) -> list[np.ndarray]:
     """Splits off `fraction` of each class. The split ignores the run's seed, so all runs share one test set."""
     order = np.random.default_rng(0).permutation(len(y))
-    order = order[np.argsort(y[order], kind="stable")]
+    order = order[np.argsort((y if y.ndim == 1 else y.reshape(len(y), -1).argmax(1))[order], kind="stable")]
     held = np.diff(np.floor(np.arange(len(y) + 1) * fraction + 1e-9)) > 0
     train, test = np.sort(order[~held]), np.sort(order[held])
     return [x[train], y[train], x[test], y[test]]
@@ -103,12 +103,11 @@ class Npz:
         arrays = read_npz(Path(str(self.root)).expanduser())
         names = ["x", "y"] if "x" in arrays else ["x_train", "y_train", "x_test", "y_test"]
         x, y = [arrays[name] for name in names[::2]], [arrays[name] for name in names[1::2]]
-        y = [self._one_label_a_row(name, *pair) for name, *pair in zip(names[1::2], x, y, strict=True)]
-        y, notes = self._numbered(y)
+        y = [self._a_label_a_row(name, *pair) for name, *pair in zip(names[1::2], x, y, strict=True)]
         x_train, y_train, x_test, y_test = (
             hold_out(x[0], y[0], self.test_fraction) if len(x) == 1 else [x[0], y[0], x[1], y[1]]
         )
-        data = Dataset(x_train, y_train, x_test, y_test, notes=notes)
+        data = Dataset(x_train, y_train, x_test, y_test)
         # Only types and shapes decide, since the values may be private.
         scaled = _are_images(x_train) if self.standardise is None else self.standardise
         data.notes["standardised"] = scaled
@@ -122,24 +121,12 @@ class Npz:
             data.x_train, data.x_test = standardised(data.x_train), standardised(data.x_test)
         return data
 
-    def _one_label_a_row(self, name: str, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    def _a_label_a_row(self, name: str, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         if y.ndim == 2 and 1 in y.shape and x.shape[:1] == (y.size,):
             return y.ravel()
-        if y.ndim == 2 and y.dtype.kind in "biuf" and np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all():
-            y = y.argmax(axis=1)
-        if y.ndim != 1 or x.shape[:1] != y.shape:
-            raise InputError(f"{self.root}: {name} of shape {y.shape} is not one class for each row of {x.shape}.")
+        if x.shape[:1] != y.shape[:1] or not y.ndim:
+            raise InputError(f"{self.root}: {name} of shape {y.shape} is not one label for each row of {x.shape}.")
         return y
-
-    def _numbered(self, labels: list[np.ndarray]) -> tuple[list[np.ndarray], dict[str, list]]:
-        """Names, and negative labels such as ±1, become classes in sorted order."""
-        joined = np.concatenate(labels)
-        if joined.dtype.kind not in "SU" and not (joined.dtype.kind in "if" and np.any(joined < 0)):
-            return labels, {}
-        if joined.dtype.kind == "f" and np.any(np.floor(joined) != joined):
-            raise InputError(f"{self.root}: the labels must be classes, and these are not whole numbers.")
-        names, classes = np.unique(joined, return_inverse=True)
-        return np.split(classes, [len(labels[0])])[: len(labels)], {"classes": [str(name) for name in names]}
 
 
 def _are_images(x: np.ndarray) -> bool:

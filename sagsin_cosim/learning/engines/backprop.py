@@ -16,7 +16,8 @@ from sagsin_cosim.core.errors import InputError
 from sagsin_cosim.learning.models.layout import Layout, as_real
 from sagsin_cosim.learning.models.probe import BATCH_COUNTER, Traits
 from sagsin_cosim.learning.models.replica import Replica, blaming_model, copy_of, same
-from sagsin_cosim.learning.process import seeded
+from sagsin_cosim.learning.process import seeded, standard_settings
+from sagsin_cosim.learning.tasks.base import Task
 
 DEVICE_VALUES = 2**28  # in the weights of a cohort on a card
 
@@ -67,12 +68,6 @@ def clip_factors(squares: Tensor, clip: float, *parts: Tensor) -> Tensor:
     return squares.rsqrt().mul_(clip).clamp_(max=1).nan_to_num_(0)
 
 
-def weighted_loss(logits: Tensor, y: Tensor, shares: Tensor) -> Tensor:
-    # A module that squeezes its output loses the batch's axis when that has one sample.
-    losses = nn.functional.cross_entropy(logits.reshape(y.numel(), -1), y.flatten(), reduction="none")
-    return losses @ shares.flatten().to(losses.dtype)
-
-
 def gradients_of(loss: Any, leaves: dict[str, Tensor], create_graph: bool = False) -> dict[str, Tensor]:
     if not loss.requires_grad:
         return {name: torch.zeros_like(leaf) for name, leaf in leaves.items()}
@@ -84,9 +79,9 @@ class Backprop:
     """Each thread runs its own copy of `pattern`, which never runs. Without one, they take turns with the module."""
 
     def __init__(
-        self, module: nn.Module, layout: Layout, traits: Traits, sample: Tensor, pattern: nn.Module | None
+        self, module: nn.Module, task: Task, layout: Layout, traits: Traits, sample: Tensor, pattern: nn.Module | None
     ) -> None:
-        self.layout = layout
+        self.layout, self.task = layout, task
         self._original = Replica(module)
         self._traits = traits
         self._sample = sample
@@ -108,15 +103,24 @@ class Backprop:
         return 1
 
     def running(self) -> contextlib.AbstractContextManager[None]:
-        """To be held around all use, inside `standard_settings`."""
-        return contextlib.nullcontext()
+        """To be held around all use."""
+        return standard_settings(self._sample.device)
 
-    def logits(self, weights: Tensor, x: Tensor, batches: int = 0) -> Tensor:
+    def weighted_loss(self, outputs: Tensor, y: Tensor, shares: Tensor) -> Tensor:
+        """The leading axes of all three are those of `shares`."""
+        losses = self.task.losses(self._by_sample(outputs, shares.numel()), y.flatten(0, shares.ndim - 1))
+        return losses @ shares.flatten().to(losses.dtype)
+
+    def _by_sample(self, outputs: Tensor, samples: int) -> Tensor:
+        # A module that squeezes its output loses the batch's axis when that has one sample.
+        return outputs.reshape(samples, *self._traits.output_shape)
+
+    def outputs(self, weights: Tensor, x: Tensor, batches: int = 0) -> Tensor:
         """The output, in evaluation mode, of one model that has been trained on this many batches."""
         tensors = self._tensors(weights if self._traits.simple else weights.clone(), 0, batches)
         with self._lent(tensors) as replica, torch.no_grad(), self._randomness(0), blaming_model("on", x):
             replica.module.eval()
-            return self._forward(replica.module, x).reshape(len(x), -1).to(torch.float32, copy=True)
+            return self._by_sample(self._forward(replica.module, x), len(x)).to(torch.float32, copy=True)
 
     def state_dict(self, vector: Tensor, batches: int) -> dict[str, Tensor]:
         """Separate, contiguous and on the CPU."""
@@ -177,7 +181,7 @@ class Backprop:
         with self._lent(tensors) as replica, self._randomness(batch.seed), blaming_model("in second order on", x):
             replica.module.train()
             leaves = {name: t for name in self.layout.parameters if (t := replica.tensors[name]).requires_grad}
-            gradients = gradients_of(weighted_loss(self._forward(replica.module, x), y, shares), leaves, True)
+            gradients = gradients_of(self.weighted_loss(self._forward(replica.module, x), y, shares), leaves, True)
             along = sum(
                 (as_real(g) * self.layout.view(vectors, name)[client, None]).sum() for name, g in gradients.items()
             )
@@ -188,7 +192,7 @@ class Backprop:
         counts = {name: replica.current(name) + step for name, step in self._own_counters.items()}
         with blaming_model("in training on", x), contextlib.ExitStack() as randomness:
             randomness.enter_context(self._randomness(seed))
-            loss = weighted_loss(self._forward(replica.module, x), y, shares)
+            loss = self.weighted_loss(self._forward(replica.module, x), y, shares)
             if not self._traits.draws_backward:
                 randomness.close()  # another thread is waiting for the generator
             if loss.requires_grad:

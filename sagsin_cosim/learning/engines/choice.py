@@ -8,22 +8,30 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from sagsin_cosim.learning.data.samples import Samples
 from sagsin_cosim.learning.engines.backprop import Backprop, Batch
 from sagsin_cosim.learning.engines.dense import DenseBackprop, is_dense
 from sagsin_cosim.learning.engines.mapped import MappedBackprop
 from sagsin_cosim.learning.models.layout import Layout
 from sagsin_cosim.learning.models.probe import Traits, perturbed
 from sagsin_cosim.learning.models.replica import close, copy_of
+from sagsin_cosim.learning.tasks.base import Task
+from sagsin_cosim.learning.tasks.classification import Classification
 
 _SAMPLES = 4
 _CLIP = 1e-3  # so low that every sample's norm counts
 
 
-def choose_backprop(module: nn.Module, layout: Layout, traits: Traits, x: Tensor, y: Tensor, clips: bool) -> Backprop:
+def choose_backprop(
+    module: nn.Module, task: Task, layout: Layout, traits: Traits, x: Samples, y: Tensor, clips: bool
+) -> Backprop:
     """`x` and `y` are the server's test set. `clips` says whether a sample's gradient may be clipped."""
+    sample = x[:1][0]
     if traits.simple:
-        return (DenseBackprop if is_dense(module) else MappedBackprop)(module, layout, traits, x[0], copy_of(module))
-    plain = Backprop(module, layout, traits, x[0], None)
+        return (DenseBackprop if is_dense(module) and type(task) is Classification else MappedBackprop)(
+            module, task, layout, traits, sample, copy_of(module)
+        )
+    plain = Backprop(module, task, layout, traits, sample, None)
     if not traits.copyable:
         return plain
 
@@ -37,22 +45,22 @@ def choose_backprop(module: nn.Module, layout: Layout, traits: Traits, x: Tensor
         return Batch(x[rows], y[rows], first.new_ones(rows.shape), np.ones(rows.shape, bool), np.zeros(clients, int))
 
     one = batch(1, _SAMPLES)
-    logits = plain.logits(first, one.x[0])
+    outputs = plain.outputs(first, one.x[0])
     try:
         pattern = copy_of(module)
     except Exception:  # it holds what cannot be copied, such as an open file or a list of its last outputs
         return plain
     # The original is in the other mode each time that a copy runs, which shows a copy that still looks at it.
-    copies = Backprop(module, layout, traits, x[0], pattern)
+    copies = Backprop(module, task, layout, traits, sample, pattern)
     if not (
         _agree(lambda: _gradient(copies, first, one), lambda: _gradient(plain, first, one))
-        and _agree(lambda: copies.logits(first, one.x[0]), lambda: logits)
+        and _agree(lambda: copies.outputs(first, one.x[0]), lambda: outputs)
     ):
         return plain
     if not traits.mappable or traits.mixing_layer is not None or not layout.is_float32:
         return copies
 
-    mapped = MappedBackprop(module, layout, traits, x[0], pattern)
+    mapped = MappedBackprop(module, task, layout, traits, sample, pattern)
     # A cohort has one seed, and samples that are mapped draw in another order than they do in turn.
     pair, cohort, few = layout.stack([first, second]), batch(2, _SAMPLES), batch(1, 1) if traits.generators else one
     mapped.maps_clients = (

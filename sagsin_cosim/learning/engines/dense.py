@@ -5,7 +5,7 @@ A gradient stays factored, as each layer's inputs and output gradients, and is m
 
 import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import torch
@@ -53,10 +53,12 @@ class DenseBackprop(Backprop):
         values = self.layout.size + batch_samples * self._sample.numel()
         return max(1, min(32, _CACHED_VALUES // values) if self._sample.is_cpu else DEVICE_VALUES // values)
 
-    def running(self) -> contextlib.AbstractContextManager[None]:
-        return fast_products()
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        with super().running(), fast_products():
+            yield
 
-    def logits(self, weights: Tensor, x: Tensor, batches: int = 0) -> Tensor:
+    def outputs(self, weights: Tensor, x: Tensor, batches: int = 0) -> Tensor:
         return _forward(_layers(self.layout, weights), x[None])[-1][0]
 
     def gradient(self, weights: Tensor, batch: Batch, clip: float = math.inf) -> Gradient:

@@ -19,7 +19,6 @@ from sagsin_cosim.learning.engines.backprop import (
     clip_factors,
     gradients_of,
     squared_norms,
-    weighted_loss,
 )
 
 # A cohort saves the time that calls take. On a CPU that matters only for small steps, and larger ones leave the cache.
@@ -81,7 +80,7 @@ class MappedBackprop(Backprop):
         # `.data` has its own version counter, which writes to other parts of `weights` leave alone.
         leaves = {name: self.layout.view(weights, name).data.requires_grad_() for name in self.layout.parameters}
         logits = torch.vmap(self._call)(leaves, batch.x)
-        return leaves, gradients_of(weighted_loss(logits, batch.y, batch.shares), leaves, create_graph)
+        return leaves, gradients_of(self.weighted_loss(logits, batch.y, batch.shares), leaves, create_graph)
 
     def _put_clipped(self, total: Tensor, weights: Tensor, batch: Batch, client: int, clip: float) -> None:
         if self.maps_samples:
@@ -104,7 +103,7 @@ class MappedBackprop(Backprop):
             run = torch.vmap(lambda mine, sample: self._tapped_call(tensors, mine, sample), randomness="different")
             with self._randomness(batch.seed + first):
                 logits, inputs = run(own, x)
-            found = gradients_of(nn.functional.cross_entropy(logits, y, reduction="sum"), own)
+            found = gradients_of(self.weighted_loss(logits, y, torch.ones_like(shares)), own)
             parts = {name: gradient.reshape(len(x), -1).contiguous() for name, gradient in found.items()}
             inputs = {name: value.detach().clone() for name, value in inputs.items()}
 

@@ -1,5 +1,6 @@
 """Finds the form in which a module takes its samples, by running it on a few of the server's test samples."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,9 @@ from sagsin_cosim.learning.models.tracing import Trace
 
 PROBE_SAMPLES = 3
 
+# Refuses an output for this many samples that does not fit the task. The text says when it was given.
+OutputCheck = Callable[[object, int, str], None]
+
 
 class InputForm(NamedTuple):
     dtype: torch.dtype
@@ -20,7 +24,7 @@ class InputForm(NamedTuple):
     rounds: bool  # the data has whole numbers that `dtype` cannot hold
 
 
-def fit_input(module: nn.Module, data: Dataset) -> InputForm:
+def fit_input(module: nn.Module, data: Dataset, check: OutputCheck) -> InputForm:
     """Makes the module float32 where it runs so, and gives its lazy layers their shapes. Draws from torch."""
     x_train, x_test = data.unscaled or (data.x_train, data.x_test)
     arrays = [x for x in (x_train, x_test, data.x_shifted) if x is not None]
@@ -46,7 +50,7 @@ def fit_input(module: nn.Module, data: Dataset) -> InputForm:
         except InputError as error:
             failures[dtype, as_built] = error
             continue
-        check_logits(output, len(x), data.classes)
+        check(output, len(x), "")
         form = InputForm(dtype, casts or dtype == torch.int64, wide and dtype == torch.float32)
         if form.reads_ids and form.rounds:
             raise InputError(
@@ -58,14 +62,6 @@ def fit_input(module: nn.Module, data: Dataset) -> InputForm:
     # An id past the end of a table shows only once the ids are integers.
     integers = failures.get((torch.int64, False))
     raise InputError(f"{first}\n{integers}" if integers else str(first)) from first
-
-
-def check_logits(output: object, samples: int, classes: int, when: str = "") -> None:
-    if not isinstance(output, Tensor) or output.ndim != 2 or len(output) != samples or output.shape[1] < classes:
-        found = f"shape {tuple(output.shape)}" if isinstance(output, Tensor) else f"a {type(output).__name__}"
-        raise InputError(
-            f"model: for {samples} samples it must give logits of shape {samples, classes}{when}, not {found}."
-        )
 
 
 def _is_whole(x: np.ndarray) -> bool:

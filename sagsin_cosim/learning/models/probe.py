@@ -10,9 +10,10 @@ import torch
 from torch import Tensor, nn
 
 from sagsin_cosim.core.errors import InputError
+from sagsin_cosim.learning.data.samples import Samples
 from sagsin_cosim.learning.models.built_in import ChannelsFirst
 from sagsin_cosim.learning.models.flops import count_flops, count_scripted_flops, has_shared_work
-from sagsin_cosim.learning.models.inputs import PROBE_SAMPLES, check_logits
+from sagsin_cosim.learning.models.inputs import PROBE_SAMPLES, OutputCheck
 from sagsin_cosim.learning.models.replica import Replica, blaming_model, close, hooks_of, is_scripted, same
 from sagsin_cosim.learning.models.tracing import Trace
 from sagsin_cosim.learning.process import next_draws, seeded
@@ -27,6 +28,7 @@ _PATIENT_PASSES = 64  # for state that moves only now and then
 @dataclass(frozen=True)
 class Traits:
     flops: float  # of the forward and backward pass of one sample
+    output_shape: tuple[int, ...]  # of one sample
     trained: list[str]
     statistics: list[str]  # the other tensors that training changes, and that so must travel
     counters: dict[str, int]  # integer buffers that grow by this much with each batch, whatever it holds
@@ -57,7 +59,7 @@ class _Pass(NamedTuple):
 class _Trial:
     """Runs the module itself, on copies of its tensors."""
 
-    def __init__(self, module: nn.Module, samples: Tensor) -> None:
+    def __init__(self, module: nn.Module, samples: Samples) -> None:
         self.module, self.replica, self._samples = module, Replica(module), samples
         module.eval()
         trained = {name for name, parameter in module.named_parameters() if parameter.requires_grad}
@@ -103,20 +105,35 @@ class _Trial:
         return trace, flops, draws
 
 
-def probe(module: nn.Module, samples: Tensor, classes: int, batch_size: int | None) -> Traits:
-    """`samples` are in the form that the module takes."""
+def probe(module: nn.Module, samples: Samples, check: OutputCheck, batch_size: int | None) -> Traits:
     trial = _Trial(module, samples)
     if not trial.trained:
         raise InputError("model: it has no trainable parameters.")
     x = trial.batch(PROBE_SAMPLES)
     hooks = None if is_scripted(module) else hooks_of(module)
     simple = hooks is not None and not any(hooks) and _is_simple(module)
-    known = Traits(0, trial.trained, [], {}, [], None, None, (), False, simple, True, True, False, [])
+    first = trial.forward(x)
+    check(first.output, len(x), " in training too")
+    known = Traits(
+        0,
+        tuple(first.output.shape[1:]),
+        trial.trained,
+        [],
+        {},
+        [],
+        None,
+        None,
+        (),
+        False,
+        simple,
+        True,
+        True,
+        False,
+        [],
+    )
     if simple:
         return replace(known, flops=_sample_flops(trial, *trial.traced(x)[:2]), plain_linears=_plain_linears(module, x))
 
-    first = trial.forward(x)
-    check_logits(first.output, len(x), classes, " in training too")
     trace, flops, draws_backward = trial.traced(x)
     width = max(4, min(batch_size or _WIDEST_BATCH, _WIDEST_BATCH))
     passes = _run_on(trial, (PROBE_SAMPLES, width, 2))

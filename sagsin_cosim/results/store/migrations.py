@@ -1,5 +1,6 @@
 """Reads the files of any released format as this one's. A folder itself changes only if its run goes on."""
 
+import copy
 import csv
 import io
 from collections.abc import Sequence
@@ -23,6 +24,29 @@ _MOVED = {
     "sagsin_cosim.learning.models": "sagsin_cosim.learning.models.built_in",
     "sagsin_cosim.network.bridge": "sagsin_cosim.network.bridge.backend",
 }
+# What a config that lacks them meant.
+_ADDED_KEYS: dict[str, dict[str, Any]] = {
+    "train": {
+        "init": None,
+        "freeze": [],
+        "augment": [],
+        "steps": None,
+        "lr_decay": 1.0,
+        "schedule": "constant",
+        "schedule_rounds": None,
+    },
+    "evaluation": {"every": 1, "clients": None},
+}
+_ADDED_GROUPS: dict[str, dict[str, Any]] = {
+    "optimizer": {
+        "_target_": "sagsin_cosim.learning.optimizers.Sgd",
+        "momentum": 0.0,
+        "nesterov": False,
+        "weight_decay": 0.0,
+    },
+    "task": {"_target_": "sagsin_cosim.learning.tasks.classification.Classification"},
+    "engine": {"_target_": "sagsin_cosim.learning.hosts.local.Local"},
+}
 ADDED_COLUMNS = {
     layout.ROUNDS: ["learning_energy_j"],
     layout.CLIENTS: ["epsilon_simulated"],
@@ -37,7 +61,10 @@ def read_config(folder: Path) -> dict[str, Any]:
         raise InputError(f"{folder / layout.CONFIG} is damaged: {error}") from error
     _rename_targets(config)
     if "train" in config:
-        config["train"].setdefault("init", None)
+        for name, added in _ADDED_KEYS.items():
+            config[name] = copy.deepcopy(added) | config.get(name, {})
+        for name, choice in _ADDED_GROUPS.items():
+            config.setdefault(name, dict(choice))
     return config
 
 

@@ -1,0 +1,1 @@
+"""The `engine` choices: where a round's cohorts are trained."""

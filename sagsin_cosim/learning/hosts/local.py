@@ -1,0 +1,27 @@
+"""`engine=local`: this process's own cores, or its card."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from sagsin_cosim.learning.hosts.workers import Workers
+from sagsin_cosim.learning.training import Job, LocalTraining
+
+
+@dataclass(frozen=True)
+class Local:
+    def open(self, training: LocalTraining, workers: Workers) -> "_Threads":
+        return _Threads(training, workers)
+
+
+@dataclass(frozen=True)
+class _Threads:
+    training: LocalTraining
+    workers: Workers
+
+    def train(self, cohorts: Sequence[Sequence[Job]]) -> Iterator[Tensor]:
+        return self.workers.stream(map(self.training.run, cohorts), self.training.backprop.running)
+
+    def close(self) -> None:
+        pass
