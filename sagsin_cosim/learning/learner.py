@@ -129,7 +129,7 @@ class Learner:
             x, x_test = x.to(self.device), x_test.to(self.device)
             y, y_test = (torch.from_numpy(each).to(self.device) for each in (targets.train, targets.test))
             clips = protection.sample_clip < math.inf or getattr(algorithm, "clip", "unknown") is not None
-            module, augment = self._module.to(self.device), choose_augmentation(train.augment, x_test[:1][0])
+            module, augment = self._module.to(self.device), choose_augmentation(train.augment, x_test, y_test)
             self._backprop = choose_backprop(module, task, self._layout, traits, x_test, y_test, clips)
         self._training = LocalTraining(
             self._backprop, algorithm, optimizer, train, augment, protection, x, y, shards, demands, seed

@@ -110,14 +110,11 @@ class LocalTraining:
             losses = []
             for table, schedule in enumerate(schedules):
                 part = (step, slice(None), slice(schedule.widths[step]))
-                x = self.x[schedule.rows[part]]
+                x, y = self.x[schedule.rows[part]], schedule.labels[part]
                 if self.augment:
-                    for samples, rng in zip(x, augment_rngs, strict=True):
-                        samples.copy_(self.augment(samples, rng))
+                    x, y = self.augment(x, y, schedule.real[part], augment_rngs)
                 number, seed = step * len(schedules) + table, dropout_seeds[step][table]
-                batch = Batch(
-                    x, schedule.labels[part], schedule.shares[part], schedule.real[part], earlier + number, seed
-                )
+                batch = Batch(x, y, schedule.shares[part], schedule.real[part], earlier + number, seed)
                 noises = None
                 if stds:
                     clients = zip(jobs, schedule.nominal, keys, strict=True)

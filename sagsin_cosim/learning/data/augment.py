@@ -1,15 +1,18 @@
 """`train.augment`: random changes to the samples of each training batch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from torch import Tensor
 
-# From one client's batch, as the module takes it, and a stream that belongs to the client's job.
-Augmentation = Callable[[Tensor, np.random.Generator], Tensor]
+from sagsin_cosim.learning.data.samples import Samples
+
+# From a cohort's samples, their targets and which of them are no padding, all indexed by client and sample, and a
+# stream for each client's job.
+Augmentation = Callable[[Tensor, Tensor, np.ndarray, Sequence[np.random.Generator]], tuple[Tensor, Tensor]]
 
 
-def choose_augmentation(given: Any, sample: Tensor) -> Augmentation | None:
-    """`given` is `train.augment`, and `sample` one of the server's test samples."""
+def choose_augmentation(given: Any, x: Samples, y: Tensor) -> Augmentation | None:
+    """`given` is `train.augment`, and `x` and `y` are the server's test set."""
     return None
