@@ -18,10 +18,11 @@ defaults:
   - engine: local
   - experiment: null
 
-# A run stops at the first of these three that it reaches.
+# A run stops at the first of these four that it reaches.
 rounds: 10
 max_time_s: null
 target_accuracy: null
+target_score: null
 
 seed: 0
 device: cpu
@@ -35,8 +36,9 @@ train:
   adapt_lr: null
   adapt_samples: 160
   init: null
+  fresh: []
   freeze: []
-  augment: []
+  augment: null
   steps: null
   lr_decay: 1.0
   schedule: constant

@@ -11,6 +11,7 @@ from safetensors.numpy import load_file
 
 from sagsin_cosim import run
 from sagsin_cosim.config.compose import load_config, plain
+from sagsin_cosim.core.scores import Scoring
 from sagsin_cosim.experiment import study
 from sagsin_cosim.learning.learner import Evaluation, Updates
 from sagsin_cosim.privacy.ledger import Ledger
@@ -22,8 +23,10 @@ class ToyLearner:
     """The model starts at 0, and a job takes it half-way to its client's goal. Accuracy is its first value ÷ 100."""
 
     device = torch.device("cpu")
-    extra_metrics = ()
+    scoring, chance = Scoring(), None
+    extra_metrics = held_out = ()
     data_digest = None
+    is_closed = False
 
     def __init__(self, goals, samples, max_uploads, statistics):
         self.goals = torch.tensor(goals, dtype=torch.float32)
@@ -39,6 +42,9 @@ class ToyLearner:
         self.jobs += jobs
         for place, job in enumerate(jobs):
             yield Updates([place], (self.goals[job.client] - job.start)[None] / 2)
+
+    def close(self):
+        self.is_closed = True
 
     def evaluate(self, vector):
         return Evaluation(vector[0].item() / 100, vector.abs().mean().item() / 100, {})

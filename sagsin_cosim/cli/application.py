@@ -19,7 +19,7 @@ from sagsin_cosim.cli.command import Command, hydra_context
 from sagsin_cosim.cli.display import print_closing_summary
 from sagsin_cosim.cli.overrides import merged, quoted, tolerant
 from sagsin_cosim.config.choices import CONF_MODULE, choices_of, key_of, settle_choices
-from sagsin_cosim.config.compose import STOP_RULES, VERSION_BASE, as_saved, composing, only_resumes
+from sagsin_cosim.config.compose import FREE_ON_RESUME, VERSION_BASE, as_saved, composing, only_resumes
 from sagsin_cosim.core.errors import InputError, MachineError
 from sagsin_cosim.results.store import layout
 
@@ -128,12 +128,18 @@ def _resume(command: Command, typed: list[str], folder: Path) -> None:
     earlier = layout.read_overrides(folder) or []
     typed = merged(typed, [f"hydra.run.dir={quoted(str(folder))}", f"resume={quoted(str(folder))}"])
     overrides = merged(earlier, typed)
+    if any(map(_is_of_engine, typed)):
+        typed = [*filter(_is_of_engine, overrides), *(each for each in typed if not _is_of_engine(each))]
     if only_resumes(typed):
         cfg = as_saved(_load(command, typed), typed)
     else:
         cfg = _load(command, overrides)
         settle_choices(cfg, cfg.hydra)
     _run_one(command, cfg, [each for each in overrides if not key_of(each).startswith(("hydra", "resume"))])
+
+
+def _is_of_engine(override: str) -> bool:
+    return key_of(override).partition(".")[0] == "engine"
 
 
 def _run_one(command: Command, cfg: DictConfig, overrides: list[str]) -> None:
@@ -156,8 +162,9 @@ def _run_one(command: Command, cfg: DictConfig, overrides: list[str]) -> None:
             raise result.return_value
     except (KeyboardInterrupt, Exception) as error:
         if layout.is_run(folder) and isinstance(error, KeyboardInterrupt | MachineError | MemoryError):
-            # A resume that broke off early has not stored its new stop rules yet.
-            stops = [each for each in overrides if key_of(each) in STOP_RULES] if cfg.get("resume") else []
+            # A resume that broke off early has not stored its new stop rules or engine yet.
+            changed = [each for each in overrides if key_of(each).partition(".")[0] in FREE_ON_RESUME]
+            stops = changed if cfg.get("resume") else []
             error.add_note(f"To go on: {shlex.join([command.name, f'resume={folder}', *stops])}")
         if not was_there:
             with suppress(OSError):

@@ -25,9 +25,10 @@ def progress_bar(unit: str, total: object, shown: bool) -> Iterator[Callable[[in
     known_total = total if isinstance(total, int) else None
     if shown and sys.stderr.isatty():
         from rich.console import Console
-        from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+        from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-        columns = (unit, MofNCompleteColumn(), BarColumn(), TimeElapsedColumn(), "{task.description}")
+        remarks = TextColumn("{task.description}", markup=False)  # a user's score may have brackets in its name
+        columns = (unit, MofNCompleteColumn(), BarColumn(), TimeElapsedColumn(), remarks)
         with Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4) as bar:
             task = bar.add_task("starting", total=known_total)
             yield lambda done, remark: bar.update(task, completed=done, description=remark)
@@ -46,6 +47,6 @@ def progress_bar(unit: str, total: object, shown: bool) -> Iterator[Callable[[in
 def print_closing_summary(folder: Path) -> None:
     summary = read_summary(folder)
     for label, text in {**headline(summary), "Results": folder, "Report": folder / layout.REPORT}.items():
-        print(f"{label:<{LABEL_WIDTH}}{text}")
+        print(f"{label:<{LABEL_WIDTH - 1}} {text}")
     for warning in summary["warnings"]:
         print(f"Warning: {warning}")

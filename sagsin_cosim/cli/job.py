@@ -67,7 +67,7 @@ class Job:
                 raise error.__cause__ from None
             self._fail(folder, overrides, describe(error), is_ours=claimed)
             return False
-        figures = list(headline(read_summary(folder)).items())[:3]
+        figures = list(headline(summary := read_summary(folder)).items())[: 3 + bool(summary["client_scores"])]
         self._log(verb, folder, overrides, ", ".join(f"{label.lower()} {text}" for label, text in figures))
         return True
 

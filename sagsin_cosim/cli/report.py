@@ -1,6 +1,8 @@
 """`sagsin-report`: rebuild a run's report, or compare the runs below a folder."""
 
 import argparse
+import math
+from contextlib import suppress
 from pathlib import Path
 
 from sagsin_cosim.cli.display import LABEL_WIDTH
@@ -38,18 +40,18 @@ def write_report(folder: Path, target: float | None = None, export: str | None =
     print(f"{'Report':<{LABEL_WIDTH}}{folder / layout.REPORT}")
 
 
-def _accuracy(text: str) -> float:
-    share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
-    if not 0 < share <= 1:
-        raise argparse.ArgumentTypeError(f"{text} is not an accuracy such as 0.85 or 85%")
-    return share
+def _score(text: str) -> float:
+    with suppress(ValueError):
+        if math.isfinite(value := float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)):
+            return value
+    raise argparse.ArgumentTypeError(f"{text} is not a score such as 0.85 or 85%")
 
 
 def main() -> None:
     with clean_exit("sagsin-report"):
         parser = argparse.ArgumentParser(prog="sagsin-report", description=__doc__.partition(": ")[2])
         parser.add_argument("folder", metavar="DIR", type=Path, help="a run's folder, or any folder above several")
-        parser.add_argument("--target", type=_accuracy, help="the accuracy at which runs are compared, such as 0.85")
+        parser.add_argument("--target", type=_score, help="the main score at which runs are compared, such as 0.85")
         parser.add_argument(
             "--export",
             choices=["svg", "pdf", "png"],

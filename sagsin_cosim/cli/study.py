@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,13 +16,22 @@ if TYPE_CHECKING:
 
 def run_study(cfg: DictConfig, folder: Path, overrides: list[str], show_progress: bool) -> None:
     from sagsin_cosim.cli.display import progress_bar
-    from sagsin_cosim.results.reports.quantities import duration, percent
+    from sagsin_cosim.results.reports.quantities import duration, score_text
 
     with progress_bar("Round", cfg.get("rounds"), show_progress) as show:
         from sagsin_cosim.experiment.runner import run_typed
 
+        latest = ""
+
         def on_round(record: RoundRecord) -> None:
-            show(record.round, f"accuracy {percent(record.accuracy)} after {duration(record.time_ns / 1e9)}")
+            nonlocal latest
+            main, when = record.main_score, f"after {duration(record.time_ns / 1e9)}"
+            if math.isnan(record.score):
+                show(record.round, when + latest)
+            else:
+                score = f"{main.words} {score_text(main, record.score)}"
+                latest = f" ({score} in round {record.round})"
+                show(record.round, f"{score} {when}")
 
         run_typed(cfg, folder, on_round, overrides)
 

@@ -1,6 +1,8 @@
 """The door: a composed config is checked here, once, and leaves as typed pieces."""
 
 import dataclasses
+import functools
+import inspect
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +10,7 @@ from sagsin_cosim.config.network_settings import NETWORK_GROUPS, NetworkSettings
 from sagsin_cosim.config.plugins import Choice
 from sagsin_cosim.config.top_level import TopLevel, read_top_level
 from sagsin_cosim.core.errors import InputError, some
-from sagsin_cosim.core.keys import keys_of, read
+from sagsin_cosim.core.keys import MissingKeyError, keys_of, read
 from sagsin_cosim.federation.aggregation import Aggregation, Merging, ServerStep
 from sagsin_cosim.federation.codecs import Codec, LossTolerant
 from sagsin_cosim.federation.modes.base import Mode
@@ -63,18 +65,41 @@ def check_settings(values: dict[str, Any]) -> Settings:
     for choice in choices.values():
         choice.refuse_unknown_keys()
     train = read(TrainSettings, values["train"], "train")
-    if isinstance(train.augment, dict):
-        train = dataclasses.replace(train, augment=Choice.of("train.augment", train.augment).prepare())
-    if train.schedule == "cosine" and train.schedule_rounds is None:
-        if top.rounds is None:
-            raise InputError("train.schedule=cosine needs its length: set rounds or train.schedule_rounds.")
-        train = dataclasses.replace(train, schedule_rounds=top.rounds)
+    train = dataclasses.replace(train, augment=_augmentation(train.augment))
+    if train.schedule == "cosine":
+        train = dataclasses.replace(train, schedule_rounds=_cosine_rounds(train.schedule_rounds, top.rounds))
     evaluation = read(EvaluationSettings, values["evaluation"], "evaluation")
     learning = LearningSettings(**choices, train=train, evaluation=evaluation)
     federation = _federation(*(Choice.of(group, values[group]) for group in _FEDERATION_GROUPS))
     network = check_network(values)
     _check_together(network, federation)
     return Settings(top, network, federation, learning)
+
+
+def _cosine_rounds(length: int | None, rounds: int | None) -> int:
+    if rounds is None:
+        raise InputError("train.schedule=cosine ends at a rate of 0, so the run must end by then too: set rounds.")
+    if length is not None and rounds > length:
+        raise InputError(
+            f"train.schedule=cosine lowers the rate to 0 over train.schedule_rounds={length}, and rounds={rounds} "
+            "would go past its end."
+        )
+    return length or rounds
+
+
+def _augmentation(given: Any) -> Any:
+    """Each `_target_` with its keys. A function may take the sample itself, which is no key."""
+    if isinstance(given, list):
+        return [_augmentation(item) for item in given]
+    if not isinstance(given, dict):
+        return given
+    choice = Choice.of("train.augment", given)
+    try:
+        return choice.prepare()
+    except InputError as error:
+        if inspect.isclass(choice.target) or not isinstance(error.__cause__, MissingKeyError):
+            raise
+        return functools.partial(choice.target, **choice.values)
 
 
 def _federation(

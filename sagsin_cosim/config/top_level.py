@@ -17,12 +17,13 @@ class TopLevel:
     rounds: Count | None = key(10, "Stops after this many global updates. `null` for no limit")
     max_time_s: TimeLimit | None = key(None, "Stops at this simulated time, and drops a round that is not over by then")
     target_accuracy: Share | None = key(None, "Stops at the first model that reaches it, such as `0.85`")
+    target_score: float | None = key(None, "The same for any task's main score: at or below it, if lower is better")
     seed: Seed = key(0, "Every random stream derives from it")
     device: str = key("cpu", "Or `cuda`, `cuda:N`")
 
     def __post_init__(self) -> None:
-        if self.rounds is None and self.max_time_s is None and self.target_accuracy is None:
-            raise InputError("Nothing would stop this run: set rounds, max_time_s or target_accuracy.")
+        if self.rounds is self.max_time_s is self.target_accuracy is self.target_score is None:
+            raise InputError("Nothing would stop this run: set rounds, max_time_s, target_accuracy or target_score.")
 
 
 @dataclass(frozen=True)

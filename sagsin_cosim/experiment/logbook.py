@@ -1,5 +1,6 @@
 """Keeps a run's accounts step by step, and gives them as the rows of its tables."""
 
+import dataclasses
 import hashlib
 import math
 from collections import Counter, defaultdict
@@ -8,20 +9,23 @@ from statistics import fmean
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from sagsin_cosim.core.errors import some
+from sagsin_cosim.core.scores import ACCURACY
 from sagsin_cosim.experiment.failures import Failures
 from sagsin_cosim.experiment.recording import client_record, learning_energy_j, total_energy_j, transfer_record
+from sagsin_cosim.experiment.scoring import HELD_OUT
 from sagsin_cosim.federation.steps import Step, Tally
 from sagsin_cosim.federation.trainer import Applied
+from sagsin_cosim.learning.evaluation import spread
 from sagsin_cosim.learning.learner import Evaluation, Learner
 from sagsin_cosim.results.records import ClientRecord, RoundRecord, Summary, TransferRecord
+from sagsin_cosim.results.reports.quantities import score_text
 from sagsin_cosim.world.model import NS_PER_S, World
 
 # So many clients in a row with no finite update mean that the model is at fault, and not their data.
 _DIVERGED_AFTER_CLIENTS = 10
-# Far above the loss of guessing among any plausible number of classes.
-_SUSPECT_LOSS = 100.0
 
 _EARLY_STOPS = {
     "diverged": "The model diverged: its loss or its updates are no longer finite. Try a lower train.lr.",
@@ -37,8 +41,10 @@ class Learned(msgspec.Struct):
     """The accounts that depend on tensors. A resume loads these, and gets the others by replay."""
 
     rounds: int = 0
-    accuracy: float = math.nan
-    loss: float = 0.0
+    # These three are the latest round's, and NaN or empty if it was not scored. Stored runs name the first so.
+    score: float = msgspec.field(default=math.nan, name="accuracy")
+    loss: float = math.nan
+    extra: dict[str, float] = {}
     aggregated: dict[str, int] = {}
     non_finite: dict[str, int] = {}
     failing: list[str] = []  # whose updates were not finite, since the last one that was
@@ -58,6 +64,7 @@ class Logbook:
         self._energy_j = self._round_energy_j = self._learning_energy_j = 0.0
         self._died_ns: dict[str, int] = {}
         self._failures = Failures(world, transport)
+        self.client_scores: dict[str, np.ndarray] = {}  # of the final model, if clients hold samples out
         self._edge_members: dict[str, set[str]] = defaultdict(set)
 
     def count_step(self, step: Step) -> list[TransferRecord]:
@@ -85,36 +92,62 @@ class Logbook:
         self._learning_energy_j = learning_energy_j(tally.usage, self._world)
         return [transfer_record(*ended) for ended in tally.transfers]
 
-    def round(self, step: Step, applied: Applied, score: Evaluation, wall_s: float) -> RoundRecord:
-        """Call after `count_step` for the same step."""
+    def round(self, step: Step, applied: Applied, wall_s: float) -> RoundRecord:
+        """The row without its scores. Call after `count_step` for the same step."""
         learned = self.learned
-        learned.rounds, learned.accuracy, learned.loss = step.round, score.accuracy, score.loss
+        learned.rounds = step.round
+        self.forget_score()
         for name in applied.clients:
             learned.aggregated[name] = learned.aggregated.get(name, 0) + 1
         for name, updates in applied.non_finite.items():
             learned.non_finite[name] = learned.non_finite.get(name, 0) + updates
         learned.failing = [] if applied.clients else sorted({*learned.failing, *applied.non_finite})
         enough = min(_DIVERGED_AFTER_CLIENTS, sum(map(bool, self._learner.samples)))
-        learned.diverged |= applied.overflowed or not math.isfinite(score.loss) or len(learned.failing) >= enough
+        learned.diverged |= applied.overflowed or len(learned.failing) >= enough
         return RoundRecord(
             round=step.round,
             time_ns=step.tally.now_ns,
             selected=step.selected,
             aggregated=len(applied.clients),
             staleness_mean=fmean(applied.staleness or [0]),
-            accuracy=score.accuracy,
-            loss=score.loss,
+            loss=math.nan,
             bytes_up=self._round_bytes["up"],
             bytes_down=self._round_bytes["down"],
             energy_j=self._round_energy_j,
             epsilon_max=self._learner.ledger.epsilon_max(),
             wall_s=wall_s,
             learning_energy_j=self.learning_energy_by_round_j[-1],
-            metrics=score.extra,
+            metrics=dict.fromkeys(self._learner.extra_metrics, math.nan),
+            scores=dict.fromkeys(self._learner.scoring.names, math.nan),
+            main_score=self._learner.scoring.main,
         )
 
+    def note_score(self, evaluation: Evaluation) -> None:
+        learned = self.learned
+        learned.score, learned.loss, learned.extra = evaluation
+        learned.diverged |= learned.rounds > 0 and not math.isfinite(evaluation.loss)
+
+    def forget_score(self) -> None:
+        self.learned.score, self.learned.loss, self.learned.extra = math.nan, math.nan, {}
+
+    def latest(self, name: str) -> float:
+        """A score of the latest round, or NaN."""
+        learned = self.learned
+        return {**learned.extra, self._learner.scoring.main.name: learned.score, "loss": learned.loss}.get(
+            name, math.nan
+        )
+
+    def with_scores(self, record: RoundRecord) -> RoundRecord:
+        """The latest round's row, with the scores that it has."""
+        scores, metrics = ({name: self.latest(name) for name in names} for names in (record.scores, record.metrics))
+        accuracy, loss = self.latest("accuracy"), self.learned.loss
+        return dataclasses.replace(record, accuracy=accuracy, loss=loss, scores=scores, metrics=metrics)
+
     def clients(self) -> list[ClientRecord]:
-        ledger = self._learner.ledger
+        ledger, own = self._learner.ledger, {}
+        if self.client_scores:
+            own = {score.name: self.client_scores[score.name].tolist() for score in self._learner.scoring.with_loss}
+            own = {HELD_OUT: self._learner.held_out, **own}
         return [
             client_record(
                 node,
@@ -128,15 +161,20 @@ class Logbook:
                 nominal_epsilon=self._learner.notes.get("nominal_epsilon", math.nan),
                 died_ns=self._died_ns.get(node.name),
                 epsilon_simulated=self._is_seeded,
+                metrics={name: values[index] for name, values in own.items()},
             )
             for index, node in enumerate(self._world.clients)
         ]
 
     def summary(self, stop_reason: str, wall_s: float, network: dict[str, Any], details: dict[str, Any]) -> Summary:
+        main = self._learner.scoring.main
         return Summary(
             stop_reason=stop_reason,
             rounds=self.learned.rounds,
-            final_accuracy=self.learned.accuracy,
+            final_accuracy=self.latest("accuracy"),
+            final={score.name: self.latest(score.name) for score in self._learner.scoring.with_loss},
+            main_score=main,
+            client_scores=spread(self.client_scores[main.name], main) if self.client_scores else None,
             time_s=self.last.now_ns / NS_PER_S,
             wall_s=wall_s,
             bytes_up=self._bytes["up"],
@@ -146,7 +184,7 @@ class Logbook:
             epsilon_max=self._learner.ledger.epsilon_max(),
             epsilon_simulated=self._is_seeded,
             network=network,
-            warnings=[*self._warnings(stop_reason), *self._idle_parts()],
+            warnings=[*self._warnings(stop_reason), *self._idle_parts(), *self._unscored_clients()],
             details={**details, **self._learner.notes},
         )
 
@@ -154,29 +192,31 @@ class Logbook:
     def _is_seeded(self) -> bool:
         return self._learner.notes.get("noise") == "seeded"
 
-    @property
-    def _is_at_chance(self) -> bool:
-        """Within two standard errors of a guess that knows only how common each class is."""
-        notes = self._learner.notes
-        if (chance := notes.get("chance_accuracy")) is None:
-            return False
-        return bool(self.learned.accuracy <= chance + 2 * math.sqrt(chance * (1 - chance) / notes["test_samples"]))
+    def _at_chance(self) -> Iterator[str]:
+        """If it does no better than a guess that ignores the input. An accuracy must lead by two standard errors."""
+        if (chance := self._learner.chance) is None:
+            return
+        main, score, samples = self._learner.scoring.main, self.learned.score, self._learner.notes["test_samples"]
+        margin = 2 * math.sqrt(chance.score * (1 - chance.score) / samples) if main == ACCURACY else 0
+        if main.reaches(chance.score + margin, score):
+            gap = "not above" if main.higher_is_better else "not below"
+            if margin:
+                gap = "below" if score < chance.score else "within two standard errors of"
+            yield (
+                f"The model may be no better than chance: its {main.words} of {score_text(main, score)} is {gap} the "
+                f"{score_text(main, chance.score)} that {chance.guess} scores on the {samples:,} test samples."
+            )
 
     def _warnings(self, stop_reason: str) -> list[str]:
         learned = self.learned
         warnings = [_EARLY_STOPS[stop_reason]] if stop_reason in _EARLY_STOPS else []
-        if not learned.diverged and learned.loss > _SUSPECT_LOSS:
+        chance = self._learner.chance
+        if learned.rounds and not learned.diverged and chance and learned.loss > chance.suspect_loss:
             warnings.append(f"The model may have diverged: its loss is {learned.loss:.3g}.")
         if not learned.aggregated:
             warnings.append("No update was aggregated, so the model is the initial one.")
-        elif not learned.diverged and self._is_at_chance:
-            notes = self._learner.notes
-            gap = "below" if learned.accuracy < notes["chance_accuracy"] else "within two standard errors of"
-            warnings.append(
-                f"The model may be no better than chance: its accuracy of {learned.accuracy:.1%} is {gap} the "
-                f"{notes['chance_accuracy']:.1%} that always naming the commonest class scores on the "
-                f"{notes['test_samples']:,} test samples."
-            )
+        elif not learned.diverged:
+            warnings += self._at_chance()
         if learned.non_finite:
             updates = sum(learned.non_finite.values())
             warnings.append(f"{updates} updates were not finite and were left out, from {some([*learned.non_finite])}.")
@@ -184,6 +224,16 @@ class Logbook:
         if self._died_ns:
             warnings.append(f"The battery ran out on {some([*self._died_ns])}.")
         return warnings
+
+    def _unscored_clients(self) -> Iterator[str]:
+        if not self.client_scores or self.learned.diverged:
+            return
+        main, learner = self._learner.scoring.main, self._learner
+        unscored: dict[str, list[str]] = defaultdict(list)
+        for index in np.flatnonzero(np.isnan(self.client_scores[main.name]) & np.array(learner.samples, bool)):
+            why = f"their {main.words} is undefined" if learner.held_out[index] else "they have only one sample"
+            unscored[why].append(self._world.clients[index].name)
+        yield from (f"The clients' own scores leave out {some(names)}: {why}." for why, names in unscored.items())
 
     def _idle_parts(self) -> Iterator[str]:
         """Clients and aggregating nodes that made no difference to the model."""

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sagsin_cosim.config.choices import GIVEN
-from sagsin_cosim.config.compose import STOP_RULES
 from sagsin_cosim.config.plugins import Choice
 from sagsin_cosim.config.top_level import TopLevel
 from sagsin_cosim.core.errors import InputError, some
 from sagsin_cosim.core.keys import keys_of
 from sagsin_cosim.experiment.inputs import Digests, changed_inputs, is_same_input
+from sagsin_cosim.experiment.scoring import targets_of
 from sagsin_cosim.results.records import RoundRecord
 from sagsin_cosim.results.store import layout
 from sagsin_cosim.results.store.checkpoint import Checkpoint
@@ -44,11 +44,11 @@ class Earlier:
 
     def refuse_earlier_stop(self, top: TopLevel) -> None:
         """A resume only adds rounds. Stopping among them would drop results, or report a target as reached late."""
-        rounds, target = self.rounds, top.target_accuracy
+        rounds, targets = self.rounds, targets_of(top, layout.read_scoring(self.folder)) if len(self.rounds) else {}
         passed = {
             "rounds": top.rounds is not None and len(rounds) > top.rounds,
             "max_time_s": top.max_time_s is not None and (rounds.time_s > top.max_time_s).any(),
-            "target_accuracy": target is not None and (rounds.accuracy[:-1] >= target).any(),
+            **{key: score.reaches(rounds[score.name][:-1], value).any() for key, (score, value) in targets.items()},
         }
         if key := next(filter(passed.get, passed), None):
             raise InputError(
@@ -87,7 +87,7 @@ class Earlier:
                 "data or the model's code has changed, or the checkpoint is damaged."
             )
 
-    def has_shown(self, record: RoundRecord) -> bool:
+    def has_shown(self, record: RoundRecord, is_scored: bool) -> bool:
         """Whether the finished run has this round already. It must then come out as it did."""
         if not self.finished or record.round > len(self.rounds):
             return False
@@ -95,7 +95,7 @@ class Earlier:
         same_loss = math.isclose(before.loss, record.loss, rel_tol=_TRAINED_AGAIN_TOLERANCE, abs_tol=1e-6)
         if not math.isclose(before.time_s, record.time_ns / 1e9, rel_tol=1e-14):
             raise InputError(f"resume: the transfers of round {record.round} come out otherwise than they did.")
-        if math.isfinite(before.loss) and not same_loss:
+        if is_scored and math.isfinite(before.loss) and not same_loss:
             raise InputError(
                 f"resume: round {record.round} had a loss of {before.loss:.6g}, and now {record.loss:.6g}."
             )
@@ -120,6 +120,22 @@ def continued_config(saved: dict[str, Any], given: dict[str, Any], uploads_per_r
     return given
 
 
+def with_cosine_length(saved: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """`given`, with the length that the run's cosine has had. Another would change the rates of the rounds to come."""
+    train, before = given.get("train"), saved["train"]
+    if before["schedule"] != "cosine" or not isinstance(train, dict) or train.get("schedule") != "cosine":
+        return given
+    length, rounds = before["schedule_rounds"] or saved["rounds"], given.get("rounds")
+    if rounds is None or (isinstance(rounds, int | float) and rounds > length):
+        raise InputError(
+            f"resume: the run's cosine lowers the rate to 0 over {length} rounds, so it cannot go past them. To leave "
+            "room for more, start a run with a larger train.schedule_rounds."
+        )
+    if train.get("schedule_rounds") is not None or (rounds == length and before["schedule_rounds"] is None):
+        return given
+    return given | {"train": train | {"schedule_rounds": length}}
+
+
 def _has_open_budget(privacy: dict[str, Any]) -> bool:
     return privacy.get("max_uploads") is None and "max_uploads" in keys_of(Choice.of("privacy", privacy).target)
 
@@ -139,7 +155,7 @@ def refuse_changes(
     refuse_changed_inputs(folder, inputs)
     kept = given | {key: saved[key] for key in may_change}
     if conflicts := list(_differences(saved, kept, lambda old, new: is_same_input(old, new, before, inputs))):
-        only = f", and only {', '.join(STOP_RULES)} may change" if may_change else ""
+        only = f", and only {', '.join(may_change)} may change" if may_change else ""
         raise InputError(
             "\n  ".join([f"resume: the config differs from that of the run in {folder.path}{only}:", *conflicts])
         )

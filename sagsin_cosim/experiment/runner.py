@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from sagsin_cosim.config.choices import without_leftovers
-from sagsin_cosim.config.compose import STOP_RULES, plain
+from sagsin_cosim.config.compose import FREE_ON_RESUME, STOP_RULES, plain
 from sagsin_cosim.config.plugins import Choice, keeping_import_path
 from sagsin_cosim.config.settings import Settings, check_settings
 from sagsin_cosim.config.stored import stored_config
 from sagsin_cosim.core.errors import InputError, exit_is_a_failure
 from sagsin_cosim.experiment.corrections import explaining_corrections
 from sagsin_cosim.experiment.inputs import input_digests, relocated, with_absolute_paths, with_files_read_before
-from sagsin_cosim.experiment.resume import Earlier, continued_config, refuse_changes
+from sagsin_cosim.experiment.resume import Earlier, continued_config, refuse_changes, with_cosine_length
 from sagsin_cosim.results.records import RoundRecord
 from sagsin_cosim.results.store import layout
 from sagsin_cosim.results.store.checkpoint import read_checkpoint
@@ -61,12 +61,14 @@ def run_typed(cfg: Any, out_dir: str | Path | None, on_round: OnRound, overrides
 
 def _go_on(values: dict[str, Any], folder: RunFolder, on_round: OnRound, started_at: float) -> None:
     path, saved = folder.path, stored_config(folder.path)
-    settings = check_settings(values := relocated(values, layout.read_inputs(path), path))
+    values = with_cosine_length(saved, relocated(values, layout.read_inputs(path), path))
+    settings = check_settings(values)
     uploads_per_round = settings.federation.mode.uploads_per_round
     inputs = input_digests(values, settings.network.world.scenario, path)
     values = continued_config(saved, values, uploads_per_round)
-    unchanged = continued_config(saved, saved | {"rounds": values["rounds"]}, uploads_per_round)
-    refuse_changes(folder, unchanged, values, with_files_read_before(inputs, path), STOP_RULES)
+    unchanged = with_cosine_length(saved, saved | {"rounds": values["rounds"]})
+    unchanged = continued_config(saved, unchanged, uploads_per_round)
+    refuse_changes(folder, unchanged, values, with_files_read_before(inputs, path), FREE_ON_RESUME)
     stops_alike = all(values[key] == saved[key] for key in STOP_RULES)
     if layout.is_finished(path) and stops_alike:
         return
@@ -84,11 +86,11 @@ def _go_on(values: dict[str, Any], folder: RunFolder, on_round: OnRound, started
 def _study(
     settings: Settings, folder: RunFolder, earlier: Earlier | None, on_round: OnRound, started_at: float
 ) -> None:
-    with closing(settings.network.start(folder.path)) as network:
+    with closing(settings.network.start(folder.path)) as network, ExitStack() as holdings:
         # Only now, so that torch and the data load while the simulator does.
         from sagsin_cosim.experiment.study import Study
 
-        Study(settings, network, folder, earlier, started_at).run(on_round)
+        Study(settings, network, folder, earlier, started_at, holdings).run(on_round)
 
 
 def _results(path: Path) -> RunData:

@@ -1,8 +1,10 @@
 """The loop of a run: take a step from the schedule, train on it, write it down."""
 
+import dataclasses
 import functools
+import math
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from time import perf_counter
 
@@ -11,6 +13,7 @@ import torch
 
 from sagsin_cosim.config.settings import Settings
 from sagsin_cosim.core.errors import InputError
+from sagsin_cosim.core.scores import Scoring
 from sagsin_cosim.experiment.cautions.study import study_cautions
 from sagsin_cosim.experiment.corrections import refuse_corrected_merging
 from sagsin_cosim.experiment.inputs import input_digests, with_files
@@ -18,11 +21,13 @@ from sagsin_cosim.experiment.logbook import Learned, Logbook
 from sagsin_cosim.experiment.own_code import noting_reads
 from sagsin_cosim.experiment.recording import record_world
 from sagsin_cosim.experiment.resume import Earlier, how_to_start_from, refuse_changed_inputs
+from sagsin_cosim.experiment.scoring import refuse_unfit_names, targets_of
 from sagsin_cosim.federation.exchange import Exchange
 from sagsin_cosim.federation.fleet import Fleet
 from sagsin_cosim.federation.modes.hierarchical import Hierarchical
 from sagsin_cosim.federation.schedule import Schedule, scheduling
 from sagsin_cosim.federation.sizes import Sizes
+from sagsin_cosim.federation.steps import Step
 from sagsin_cosim.federation.trainer import Trainer
 from sagsin_cosim.federation.view import Client
 from sagsin_cosim.learning.learner import Holder, Learner
@@ -81,20 +86,31 @@ def _build_fleet(settings: Settings, network: Network, learner: Learner) -> Flee
 
 class Study:
     def __init__(
-        self, settings: Settings, network: Network, folder: RunFolder, earlier: Earlier | None, started_at: float
+        self,
+        settings: Settings,
+        network: Network,
+        folder: RunFolder,
+        earlier: Earlier | None,
+        started_at: float,
+        holdings: ExitStack,
     ) -> None:
+        """What it holds is given back when `holdings` closes, also if it fails here."""
         self._settings, self._network, self._folder, self._earlier = settings, network, folder, earlier
         self._started_at = started_at
         world, federation, chosen = settings.network.world, settings.federation, settings.learning
         read: set[Path] = set()
-        is_built_in = all(each.is_built_in for each in (chosen.data, chosen.partition, chosen.model, chosen.algorithm))
-        with nullcontext() if is_built_in else noting_reads(read):
+        readers = chosen.data, chosen.partition, chosen.model, chosen.task, chosen.algorithm
+        with nullcontext() if all(each.is_built_in for each in readers) else noting_reads(read):
             self._learner = _build_learner(settings)
+            holdings.callback(self._learner.close)
+        refuse_unfit_names(scoring := self._learner.scoring)
+        self._targets = targets_of(settings.top, scoring)
         # A new run's only now, as a user's data set may fill a folder while it loads.
         inputs = earlier.inputs if earlier else input_digests(folder.config, world.scenario, folder.path)
         inputs, data_digest = with_files(inputs, read), self._learner.data_digest
         self._origin = {"inputs": inputs, "noise": self._learner.notes.get("noise")}
         self._origin |= {"data": data_digest} if data_digest else {}
+        self._origin |= {"scoring": scoring} if scoring != Scoring() else {}
         if earlier is None:
             folder.note_origin(self._origin)
         elif folder.has_results:
@@ -117,16 +133,17 @@ class Study:
         settings, folder, log = self._settings, self._folder, self._log
         # The learner's workers and ns-3 have the cores, and OpenMP's threads would only spin beside them.
         with one_thread(), scheduling(settings.federation.mode, self._fleet, settings.top.rounds) as schedule:
-            if self._earlier:
-                self._catch_up(self._earlier, schedule)
-            stop_reason = "target_accuracy" if self._reached_target else self._train(schedule, on_round)
+            open_round = self._catch_up(self._earlier, schedule) if self._earlier else None
+            stop_reason = self._reached_target or self._train(schedule, open_round, on_round)
             self._release_folder()
             if log.learned.rounds > self._checkpointed_rounds and not log.learned.diverged:
                 self._checkpoint()  # so that taking the run further trains no round again
             if tally := schedule.finish():
                 folder.append_transfers(log.count(tally))
         if not log.learned.rounds:
-            log.learned.accuracy = self._learner.evaluate(self._trainer.model).accuracy
+            self._score()
+        if self._learner.held_out:
+            log.client_scores = self._learner.evaluate_clients(self._trainer.model)
         record_world(folder, settings.network.world, log.last.usage, log.last.now_ns)
         named = self._learner.named_tensors(self._trainer.model)
         folder.write_model({name: tensor.numpy() for name, tensor in named.items()})
@@ -136,51 +153,81 @@ class Study:
         summary.warnings.extend(study_cautions(settings, self._network, log.last.now_ns))
         folder.finish(summary)
 
-    def _train(self, schedule: Schedule, on_round: Callable[[RoundRecord], None]) -> str:
-        """Returns why it stopped."""
-        log, top, folder = self._log, self._settings.top, self._folder
+    def _train(
+        self, schedule: Schedule, open_round: RoundRecord | None, on_round: Callable[[RoundRecord], None]
+    ) -> str:
+        """Returns why it stopped. `open_round` is the checkpoint's, if it is scored only when it is the last."""
+        log, folder = self._log, self._folder
         writes_files = getattr(self._settings.network.backend, "writes_files", False)
         schedule.run_ahead()
         load_report_code()  # while there is nothing to train yet
-        while step := schedule.next_step():
+        step = schedule.next_step()
+        if open_round:
+            self._score_if_last(step)
+            folder.restate_round(log.with_scores(open_round))
+        while step:
             # A step played ahead cannot be taken back. That matters only if this one turns out to be the last
             # while it leaves transfers open, or while the simulator writes files.
             must_end_in_step = bool(step.tally.open_transfers) or writes_files
-            ahead = not (must_end_in_step and (top.target_accuracy is not None or log.learned.diverged))
+            may_be_last = log.learned.diverged or (self._targets and self._is_due(step.round))
+            ahead = not (must_end_in_step and may_be_last)
             if ahead:
                 schedule.run_ahead()
             applied = self._trainer.apply(step, self._network.raise_if_ended)
             folder.append_transfers(log.count_step(step))
-            score = self._learner.evaluate(self._trainer.model)
-            record = log.round(step, applied, score, self._wall_s)
-            if not (self._earlier and self._earlier.has_shown(record)):
+            record, following = log.round(step, applied, self._wall_s), None
+            if is_open := not (self._is_due(step.round) or log.learned.diverged):
+                self._score_if_last(following := schedule.next_step())
+            else:
+                self._score()
+            record = dataclasses.replace(log.with_scores(record), wall_s=self._wall_s)
+            if not (self._earlier and self._earlier.has_shown(record, is_scored=following is None)):
                 self._release_folder()
             # A resume takes a step that ends in divergence again, and ends on it too.
-            ends_diverged = log.learned.diverged and not (ahead and must_end_in_step)
+            ends_diverged = log.learned.diverged and (is_open or not (ahead and must_end_in_step))
             # Secure noise cannot be drawn again, so each of its rounds is saved before it is shown.
             is_due = self._is_secure or perf_counter() >= self._checkpoint_due_at
+            is_due |= is_open and not following  # with its row, whose scores a longer run takes out again
             if is_due and not ends_diverged and not folder.is_held:
-                self._checkpoint(record)
+                self._checkpoint(record, is_open)
             else:
                 folder.append_round(record)
             if not folder.is_held:
                 on_round(record)
-            if ends_diverged or self._reached_target:
-                return "diverged" if ends_diverged else "target_accuracy"
+            if stop_reason := "diverged" if ends_diverged else self._reached_target:
+                return stop_reason
+            step = following if is_open else schedule.next_step()
         return "diverged" if log.learned.diverged else schedule.stop_reason
 
-    @property
-    def _reached_target(self) -> bool:
-        target = self._settings.top.target_accuracy
-        return target is not None and self._log.learned.accuracy >= target
+    def _is_due(self, round_number: int) -> bool:
+        """Whether that round is scored even if it is not the last."""
+        return round_number % self._settings.learning.evaluation.every == 0
 
-    def _checkpoint(self, record: RoundRecord | None = None) -> None:
+    def _score(self) -> None:
+        self._log.note_score(self._learner.evaluate(self._trainer.model))
+
+    def _score_if_last(self, following: Step | None) -> None:
+        if following:
+            self._log.forget_score()
+        elif math.isnan(self._log.learned.loss):
+            self._score()
+
+    @property
+    def _reached_target(self) -> str | None:
+        """The key that sets it. A round that is scored only because the run has ended did not end it."""
+        log = self._log
+        targets = self._targets.items() if self._is_due(log.learned.rounds) else ()
+        return next((key for key, (score, value) in targets if score.reaches(log.latest(score.name), value)), None)
+
+    def _checkpoint(self, record: RoundRecord | None = None, is_open: bool = False) -> None:
         began_at, log = perf_counter(), self._log
         state = {
             "learned": msgspec.to_builtins(log.learned),
             "history": log.history.hexdigest(),
             "wall_s": self._wall_s,
         }
+        if is_open:
+            state["open_round"] = msgspec.to_builtins(record)
         self._folder.save_checkpoint(self._trainer.arrays(), state, record)
         self._checkpoint_due_at = began_at + (perf_counter() - began_at) / _CHECKPOINT_SHARE
         self._checkpointed_rounds = log.learned.rounds
@@ -191,15 +238,18 @@ class Study:
             migrate = functools.partial(with_learning_energy, joules=self._log.learning_energy_by_round_j)
             self._folder.go_on(self._origin, migrate)
 
-    def _catch_up(self, earlier: Earlier, schedule: Schedule) -> None:
-        """ns-3 cannot be saved, so the steps up to the checkpoint are played again, without their training."""
+    def _catch_up(self, earlier: Earlier, schedule: Schedule) -> RoundRecord | None:
+        """ns-3 cannot be saved, so the steps up to the checkpoint are played again, without their training.
+
+        Returns the checkpoint's row, if that is scored only when it is the last.
+        """
         if self._is_secure:
             earlier.refuse_new_noise()
         if earlier.format == 1 and self._folder.has_results:
             has_statistics = self._learner.size > self._learner.parameter_size
             refuse_corrected_merging(self._folder.config, self._settings, has_statistics)
         if not (checkpoint := earlier.checkpoint):
-            return
+            return None
         log, trainer = self._log, self._trainer
         log.learned = msgspec.convert(checkpoint.state["learned"], Learned)
         self._replay(schedule, checkpoint)
@@ -211,6 +261,7 @@ class Study:
         earlier.refuse_other_score(log.learned.loss, self._learner.evaluate(trainer.model).loss)
         self._started_at -= checkpoint.state["wall_s"]
         self._checkpointed_rounds = log.learned.rounds
+        return msgspec.convert(checkpoint.state.get("open_round"), RoundRecord | None)
 
     def _replay(self, schedule: Schedule, checkpoint: Checkpoint) -> None:
         log = self._log

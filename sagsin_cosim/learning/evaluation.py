@@ -1,34 +1,53 @@
-"""Accuracy and loss on the server's test set, as a model is and after a new client adapts it."""
+"""A task's scores: on the server's test set, after a new client adapts the model, and on what each client holds out."""
 
-from collections.abc import Sequence
+import itertools
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from sagsin_cosim.core.errors import InputError
+from sagsin_cosim.core.scores import Score
 from sagsin_cosim.learning.data.samples import Samples
+from sagsin_cosim.learning.dataset import tail_length
 from sagsin_cosim.learning.engines.backprop import Backprop, Batch
 from sagsin_cosim.learning.hosts.workers import Workers
+from sagsin_cosim.learning.tasks.base import Scores, Task
 
-_CHUNK_SAMPLES = 500
+_MOST_CHUNK_SAMPLES, _SMALL_SAMPLE_VALUES = 500, 3 * 28 * 28
+# Larger samples go in chunks whose feature maps stay near the cache, yet fill a product, unless they are huge.
+_CHUNK_VALUES, _FEW_SAMPLES, _MOST_CHUNK_VALUES = 2**18, 8, 2**23
+_DEVICE_CHUNKS = 16  # a card takes so many of those at once
+
+
+def chunk_samples(x: Samples, output_shape: tuple[int, ...]) -> int:
+    """How many samples are scored at once."""
+    values = max(x[:1].numel(), math.prod(output_shape))
+    if values <= _SMALL_SAMPLE_VALUES:
+        return _MOST_CHUNK_SAMPLES
+    fitting = _CHUNK_VALUES * (1 if x.device.type == "cpu" else _DEVICE_CHUNKS) // values
+    return max(1, min(max(fitting, _FEW_SAMPLES), _MOST_CHUNK_VALUES // values, _MOST_CHUNK_SAMPLES))
 
 
 @dataclass(frozen=True)
 class Scorer:
     backprop: Backprop
+    task: Task
     workers: Workers
     x: Samples
     y: Tensor
+    chunk: int
 
-    def score(self, vector: Tensor, batches: int) -> tuple[float, float]:
-        """Accuracy and mean loss of a model that has been trained on this many batches."""
-        chunks = [slice(first, first + _CHUNK_SAMPLES) for first in range(0, len(self.y), _CHUNK_SAMPLES)]
-        return self._means([(vector, chunk) for chunk in chunks], batches)
+    def score(self, vector: Tensor, batches: int) -> Scores:
+        """Of a model that has been trained on this many batches."""
+        chunks = [slice(first, first + self.chunk) for first in range(0, len(self.y), self.chunk)]
+        return self._whole([(vector, chunk) for chunk in chunks], batches)
 
-    def score_adapted(
-        self, vector: Tensor, batches: int, steps: int, lr: float, samples: int, clip: float
-    ) -> tuple[float, float]:
+    def score_adapted(self, vector: Tensor, batches: int, steps: int, lr: float, samples: int, clip: float) -> Scores:
         """Each half of the test set is scored by a model that was adapted on `samples` of the other half."""
         halves = torch.from_numpy(np.random.default_rng(0).permutation(len(self.y))).to(self.y.device).tensor_split(2)
 
@@ -42,14 +61,63 @@ class Scorer:
             return weights
 
         models = zip(self.workers.map(adapt, halves), reversed(halves), strict=True)
-        tasks = [(model, rows) for model, half in models for rows in half.split(_CHUNK_SAMPLES)]
-        return self._means(tasks, batches + steps)
+        return self._whole(
+            [(model, rows) for model, half in models for rows in half.split(self.chunk)], batches + steps
+        )
 
-    def _means(self, tasks: Sequence[tuple[Tensor, slice | Tensor]], batches: int) -> tuple[float, float]:
-        correct, loss = np.sum(self.workers.map(lambda task: self._sums(*task, batches), tasks), axis=0) / len(self.y)
-        return float(correct), float(loss)
+    def score_each(self, vector: Tensor, batches: int, sets: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+        """For each of these sets of rows, with NaN for an empty one. Small sets share a pass through the model."""
 
-    def _sums(self, vector: Tensor, rows: slice | Tensor, batches: int) -> tuple[float, float]:
-        logits, labels = self.backprop.outputs(vector, self.x[rows], batches), self.y[rows]
-        correct = (logits.argmax(1) == labels) & ~logits.isnan().any(1)
-        return correct.sum().item(), nn.functional.cross_entropy(logits, labels, reduction="sum").item()
+        def score(places: list[int]) -> dict[str, Any]:
+            rows = torch.from_numpy(np.concatenate([sets[place] for place in places])).to(self.y.device)
+            if len(rows) > self.chunk:
+                return self.task.score([self._tally(vector, chunk, batches) for chunk in rows.split(self.chunk)])
+            outputs = self.backprop.outputs(vector, self.x[rows], batches)
+            return self.task.score_each(outputs, self.y[rows], [len(sets[place]) for place in places])
+
+        groups = list(_filling(list(map(len, sets)), self.chunk))
+        found = self.workers.map(score, groups)
+        scores = {name: np.full(len(sets), np.nan) for name in found[0]}
+        for (places, some), name in itertools.product(zip(groups, found, strict=True), scores):
+            scores[name][places] = some[name]
+        return scores
+
+    def _whole(self, chunks: Sequence[tuple[Tensor, slice | Tensor]], batches: int) -> Scores:
+        return self.task.score(self.workers.map(lambda chunk: self._tally(*chunk, batches), chunks))
+
+    def _tally(self, vector: Tensor, rows: slice | Tensor, batches: int) -> Any:
+        return self.task.tally(self.backprop.outputs(vector, self.x[rows], batches), self.y[rows])
+
+
+def _filling(sizes: list[int], room: int) -> Iterator[list[int]]:
+    """The places of the sizes above 0, in runs that add up to at most `room`. A larger one is alone."""
+    places: list[int] = []
+    total = 0
+    for place in np.flatnonzero(sizes).tolist():
+        if places and total + sizes[place] > room:
+            yield places
+            places, total = [], 0
+        places.append(place)
+        total += sizes[place]
+    yield places
+
+
+def hold_out(shards: list[np.ndarray], share: float | None) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """The rows that each client trains on, and those that it is scored on. A client's only sample is trained on."""
+    if not share:
+        return shards, []
+    counts = [tail_length(len(shard), share) if len(shard) > 1 else 0 for shard in shards]
+    if not any(counts):
+        raise InputError("evaluation.clients: no client has two samples, one to train on and one to hold out.")
+    pairs = list(zip(shards, counts, strict=True))
+    return [shard[count:] for shard, count in pairs], [shard[:count] for shard, count in pairs]
+
+
+def spread(values: np.ndarray, score: Score) -> dict[str, float]:
+    """Of the clients that have a score, each counting once. The worst tenth is a mean, of at least one client."""
+    ranked = np.sort(values[~np.isnan(values)])[:: 1 if score.higher_is_better else -1]
+    known = ranked if len(ranked) else np.array([np.nan])
+    with np.errstate(invalid="ignore"):
+        figures = {"mean": known.mean(), "std": known.std(), "worst_tenth": known[: -(-len(known) // 10)].mean()}
+        figures |= {"worst": known[0], "median": np.median(known), "best": known[-1]}
+    return {"clients": len(ranked), **{name: float(value) for name, value in figures.items()}}

@@ -10,14 +10,15 @@ import torch
 from torch import Tensor, nn
 
 from sagsin_cosim.core.errors import InputError
+from sagsin_cosim.core.scores import ADAPTED, CLIENT_SPREAD, Scoring
 from sagsin_cosim.core.streams import stream
-from sagsin_cosim.learning.algorithms import Algorithm, Fml
+from sagsin_cosim.learning.algorithms import Algorithm, Fml, plan_of
 from sagsin_cosim.learning.data.augment import choose_augmentation
 from sagsin_cosim.learning.data.loading import hold, load
-from sagsin_cosim.learning.data.partitions import Partition
+from sagsin_cosim.learning.data.partitions import ByGroup, Dirichlet, Partition, Shards
 from sagsin_cosim.learning.dataset import Dataset, DataSource
 from sagsin_cosim.learning.engines.choice import choose_backprop
-from sagsin_cosim.learning.evaluation import Scorer
+from sagsin_cosim.learning.evaluation import Scorer, chunk_samples, hold_out, spread
 from sagsin_cosim.learning.hosts.base import Engine
 from sagsin_cosim.learning.hosts.workers import Workers
 from sagsin_cosim.learning.models.building import build_module
@@ -27,7 +28,8 @@ from sagsin_cosim.learning.models.probe import Traits, probe
 from sagsin_cosim.learning.optimizers import Optimizer
 from sagsin_cosim.learning.process import one_thread, standard_settings
 from sagsin_cosim.learning.settings import EvaluationSettings, TrainSettings
-from sagsin_cosim.learning.tasks.base import Task
+from sagsin_cosim.learning.tasks.base import Chance, Targets
+from sagsin_cosim.learning.tasks.own import task_for_run
 from sagsin_cosim.learning.training import Demand, Job, LocalTraining
 from sagsin_cosim.privacy.modes import Privacy, Protection, Workload
 
@@ -47,9 +49,9 @@ class Updates(NamedTuple):
 
 
 class Evaluation(NamedTuple):
-    accuracy: float
+    score: float  # the task's main one
     loss: float  # not finite for a diverged model
-    extra: dict[str, float]  # by the names in `Learner.extra_metrics`
+    extra: dict[str, float]  # the task's other scores, and those in `Learner.extra_metrics`
 
 
 class Learner:
@@ -58,7 +60,10 @@ class Learner:
     size: int  # values in a vector
     parameter_size: int  # the values past it are running statistics
     samples: list[int]  # by client. One with 0 has nothing to teach: do not choose it
+    held_out: list[int]  # by client: the samples that it keeps for its own score. Empty if none does
     flops: list[float]  # by client, for one job
+    scoring: Scoring
+    chance: Chance | None
     extra_metrics: tuple[str, ...]
     secure: bool  # noise keys come from the operating system, so no job can be made again
     notes: dict[str, Any]  # plain facts about the data and privacy, for summary.json
@@ -70,7 +75,7 @@ class Learner:
         data: DataSource | Dataset,
         partition: Partition,
         model: ModelFactory | nn.Module | functools.partial[Any],
-        task: Task,
+        task: Any,
         algorithm: Algorithm,
         optimizer: Optimizer,
         privacy: Privacy,
@@ -91,22 +96,25 @@ class Learner:
         with standard_settings(self.device):
             dataset, public, self.data_digest = load(data)
         with standard_settings(self.device), one_thread():
+            task = task_for_run(task)
             targets = task.read(dataset.y_train, dataset.y_test)
-            shards = _split(partition, targets.classes, clients, seed)
-            self.samples = [len(shard) for shard in shards]
+            shards, self._held_rows = hold_out(_split(partition, targets, clients, seed), evaluation.clients)
+            self.samples, self.held_out = [len(shard) for shard in shards], [len(rows) for rows in self._held_rows]
 
             def check(output: object, samples: int, when: str) -> None:
                 task.check_output(output, samples, targets, when)
 
             self._module, form, saved = build_module(model, dataset, targets.outputs, check, train, seed)
-            x, x_test, data_notes = hold(dataset, form, shards)
+            x, x_test, data_notes = hold(dataset, form, shards + self._held_rows)
             traits = probe(self._module, x_test, check, train.batch_size)
             self._layout = Layout(self._module, traits.trained, traits.statistics)
             self.size, self.parameter_size = self._layout.size, self._layout.parameter_size
             if saved:
                 self._layout.initial = saved.vector(self.size)
 
-            by_count = {n: Demand.of(algorithm.plan(n, train, stream(seed, "plan"))) for n in set(self.samples) - {0}}
+            by_count = {
+                n: Demand.of(plan_of(algorithm, n, train, stream(seed, "plan"))) for n in set(self.samples) - {0}
+            }
             demands = [by_count.get(n, Demand(0, 0, 1, 0, 0)) for n in self.samples]
             meta = isinstance(algorithm, Fml)
             # A Hessian product costs about two gradients.
@@ -124,7 +132,6 @@ class Learner:
             if noised:
                 self.notes["noise"] = "secure" if self.secure else "seeded"
             self.notes["test_samples"] = len(targets.test)
-            self.notes["chance_accuracy"] = float(np.bincount(targets.test).max() / len(targets.test))
 
             x, x_test = x.to(self.device), x_test.to(self.device)
             y, y_test = (torch.from_numpy(each).to(self.device) for each in (targets.train, targets.test))
@@ -134,15 +141,26 @@ class Learner:
         self._training = LocalTraining(
             self._backprop, algorithm, optimizer, train, augment, protection, x, y, shards, demands, seed
         )
-        self._host = engine.open(self._training, self._workers)
-        self._scorer = Scorer(self._backprop, self._workers, x_test, y_test)
+        chunk = chunk_samples(x_test, traits.output_shape)
+        self._scorer = Scorer(self._backprop, task, self._workers, x_test, y_test, chunk)
+        self._client_scorer = Scorer(self._backprop, task, self._workers, x, y, chunk)
+        if task.scoring is None:  # a user's scores go by the names that they come with
+            with self._backprop.running():
+                self._scorer.score(self.initial(), 0)
+        assert task.scoring
+        self.scoring, self.chance = task.scoring, targets.chance
+        if self.chance:
+            self.notes[f"chance_{self.scoring.main.name}"] = float(self.chance.score)
         self._counts_batches = bool(traits.counters)
 
         steps = int(meta) if train.adapt_steps is None else train.adapt_steps
         # A new client steps as the others did, clipping included. It adds no noise, since it sends nothing.
         clip = math.inf if meta and not protection.gradient_std else protection.sample_clip
         self._adaptation = (steps, train.adapt_lr or train.lr, min(train.adapt_samples, len(y_test) // 2), clip)
-        self.extra_metrics = ("adapted_accuracy", "adapted_loss") if steps and len(y_test) > 1 else ()
+        self._adapts = bool(steps) and len(y_test) > 1
+        extra = self.scoring.adapted * self._adapts + self.scoring.of_clients * bool(self.held_out)
+        self.extra_metrics = tuple(score.name for score in extra)
+        self._host = engine.open(self._training, self._workers)  # last, so that no refusal leaves it open
 
     def initial(self) -> Tensor:
         """The model that a run starts from."""
@@ -161,11 +179,23 @@ class Learner:
         self._host.close()
 
     def evaluate(self, vector: Tensor) -> Evaluation:
-        """Scores a model on the server's test set."""
+        """Scores a model on the server's test set, and on what the clients hold out."""
         vector, batches = vector.detach().contiguous(), self._batches_so_far()
         with self._backprop.running():
-            extra = self._scorer.score_adapted(vector, batches, *self._adaptation) if self.extra_metrics else ()
-            return Evaluation(*self._scorer.score(vector, batches), dict(zip(self.extra_metrics, extra, strict=True)))
+            scores = self._scorer.score(vector, batches)
+            adapted = self._scorer.score_adapted(vector, batches, *self._adaptation) if self._adapts else {}
+        main = self.scoring.main
+        extra = {name: value for name, value in scores.items() if name not in (main.name, "loss")}
+        extra |= {ADAPTED + name: value for name, value in adapted.items()}
+        if self.held_out:
+            figures = spread(self.evaluate_clients(vector)[main.name], main)
+            extra |= {main.of_clients(name).name: figures[name] for name in CLIENT_SPREAD}
+        return Evaluation(scores[main.name], scores["loss"], extra)
+
+    def evaluate_clients(self, vector: Tensor) -> dict[str, np.ndarray]:
+        """Each score by client, on the samples that it holds out. It is the simulator's view, and has no noise."""
+        with self._backprop.running():
+            return self._client_scorer.score_each(vector.detach().contiguous(), self._batches_so_far(), self._held_rows)
 
     def named_tensors(self, vector: Tensor) -> dict[str, Tensor]:
         """The module's state dict for this vector: separate, contiguous and on the CPU."""
@@ -192,11 +222,16 @@ def _find_device(name: str) -> torch.device:
     return torch.device("cuda", int(index) if index else torch.cuda.current_device())
 
 
-def _split(partition: Partition, classes: np.ndarray, clients: Sequence[Holder], seed: int) -> list[np.ndarray]:
+def _split(partition: Partition, targets: Targets, clients: Sequence[Holder], seed: int) -> list[np.ndarray]:
     """Each client's rows, shuffled so that any tail of them is a fair query set."""
     if not clients:
         raise InputError("scenario: no node trains.")
-    rng = stream(seed, "partition")
+    if targets.classes is None and isinstance(partition, Dirichlet | Shards | ByGroup):
+        raise InputError(
+            "partition: this choice splits by class, and a label of your task is several values. Use partition=iid, or "
+            "give the task a method classes_of(labels)."
+        )
+    rng, classes = stream(seed, "partition"), targets.train if targets.classes is None else targets.classes
     shards = partition.split(classes, [client.group for client in clients], rng)
     shards = [rng.permutation(np.asarray(shard, np.int64)) for shard in shards]
     if len(shards) != len(clients):

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
-from sagsin_cosim.core.keys import Count, Positive, ProperShare, Whole, key
+from sagsin_cosim.core.keys import Count, Positive, Whole, key
 
 MAX_EPOCHS, MAX_STEPS = 10_000, 1_000_000  # a job lays out all its batches before it starts
 
@@ -21,8 +21,9 @@ class TrainSettings:
     adapt_lr: Positive | None = key(None, "Their rate. `null`: `train.lr`")
     adapt_samples: Count = key(160, "Their samples, but at most half of the test set")
     init: str | None = key(None, "A safetensors state dict, or a run's checkpoint, to start from")
-    freeze: tuple[str, ...] = key((), "Name patterns of parameters that neither train nor travel, such as `layer1.*`")
-    augment: Any = key((), "A list of `crop` and `flip`, or keys with a `_target_`")
+    fresh: tuple[str, ...] = key((), "Name patterns of tensors that are not taken from `init`, such as `head`")
+    freeze: tuple[str, ...] = key((), "Name patterns of parameters that neither train nor travel, such as `body`")
+    augment: Any = key(None, "A list of `crop` and `flip`, or keys with a `_target_`")
     steps: Annotated[int, Meta(ge=1, le=MAX_STEPS)] | None = key(
         None, "Local steps for each upload, in place of `epochs`"
     )
@@ -34,4 +35,6 @@ class TrainSettings:
 @dataclass(frozen=True)
 class EvaluationSettings:
     every: Count = key(1, "Scores the model after every so many global updates, and after the last")
-    clients: ProperShare | None = key(None, "The share of its samples that each client holds out for its own score")
+    clients: Annotated[float, Meta(ge=0, lt=1)] | None = key(
+        None, "The share of its samples that each client holds out for its own score. `null` or 0: none"
+    )

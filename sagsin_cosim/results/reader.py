@@ -11,9 +11,10 @@ from typing import Any
 import pandas as pd
 
 from sagsin_cosim.core.errors import InputError
+from sagsin_cosim.core.scores import Scoring
 from sagsin_cosim.results import records
 from sagsin_cosim.results.store import layout
-from sagsin_cosim.results.store.cells import column_names, text_columns, unguard_text
+from sagsin_cosim.results.store.cells import cell, column_names, csv_bytes, round_columns, text_columns, unguard_text
 from sagsin_cosim.results.store.migrations import ADDED_COLUMNS, may_be_seeded, read_config, read_summary
 
 
@@ -46,6 +47,11 @@ class RunData:
         if self.summary:
             return bool(self.summary["epsilon_simulated"])
         return layout.read_json(self.path / layout.MARKER).get("noise") != "secure" and may_be_seeded(self.config)
+
+    @cached_property
+    def scoring(self) -> Scoring:
+        """The task's scores. `rounds[scoring.main.name]` is the main one's column."""
+        return layout.read_scoring(self.path)
 
     @cached_property
     def overrides(self) -> list[str] | None:
@@ -88,11 +94,12 @@ class RunData:
 
     @property
     def metric_columns(self) -> list[str]:
-        """The columns of `rounds` that this run's algorithm added."""
-        return [name for name in self.rounds if name not in column_names(records.RoundRecord)]
+        """The columns of `rounds` that follow its fixed ones, such as those of adaptation."""
+        return [name for name in self.rounds if name not in round_columns(self.scoring.names)]
 
     def _table(self, name: str, record_type: type, most_rows: int | None = None) -> pd.DataFrame:
-        columns, added = column_names(record_type), ADDED_COLUMNS.get(name, ())
+        columns = round_columns(self.scoring.names) if name == layout.ROUNDS else column_names(record_type)
+        added = ADDED_COLUMNS.get(name, ())
         required = [column for column in columns if column not in added]
         table = _read_csv(self.path / name, required, text_columns(record_type), most_rows)
         for column in (column for column in added if column not in table):
@@ -107,11 +114,11 @@ def _read_csv(path: Path, columns: list[str], texts: list[str], most_rows: int |
     whole_lines = data[: data.rfind(b"\n") + 1]  # a kill can cut the last line short
     try:
         table = pd.read_csv(
-            io.BytesIO(whole_lines or ",".join(columns).encode()),
+            io.BytesIO(whole_lines or csv_bytes([map(cell, columns)])),
             dtype=dict.fromkeys(texts, str),
             keep_default_na=False,  # a node may be called NA
             na_values=[""],
-        )
+        ).rename(columns=unguard_text)
     except ValueError as error:
         raise InputError(f"{path} is damaged: {error}") from error
     if missing := [name for name in columns if name not in table]:

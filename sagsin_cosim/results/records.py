@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from sagsin_cosim.core.scores import ACCURACY, Score
+
 # Towards the clients, towards the server, or neither (a row of a sends file).
 Direction = Literal["down", "up", ""]
 
@@ -42,8 +44,8 @@ class RoundRecord:
     selected: int
     aggregated: int
     staleness_mean: float
-    accuracy: float  # NaN when not measured
-    loss: float
+    accuracy: float = math.nan  # NaN when not measured, or if the task has none. Its column is one of `scores`
+    loss: float  # NaN in a round that is not scored
     bytes_up: int
     bytes_down: int
     energy_j: float
@@ -52,6 +54,13 @@ class RoundRecord:
     learning_energy_j: float = math.nan  # the part of `energy_j` that idling alone would not have drawn
     # Further columns, which the reports plot too. Every round has the same keys, with NaN when not measured.
     metrics: dict[str, float] = field(default_factory=dict)
+    scores: dict[str, float] = field(default_factory=dict)  # the task's, whose columns come before the loss
+    main_score: Score = ACCURACY
+
+    @property
+    def score(self) -> float:
+        """The main one."""
+        return {"loss": self.loss, **self.scores}[self.main_score.name]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -74,6 +83,8 @@ class ClientRecord:
     nominal_epsilon: float = math.nan  # what a mechanism without a guarantee was set to
     died_ns: int | None = None  # when its battery ran out
     epsilon_simulated: bool = False  # the noise follows from the seed
+    # Further columns, if clients hold samples out: how many, and the scores on them. Every client has the same keys.
+    metrics: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -134,7 +145,11 @@ class Summary:
 
     stop_reason: str  # rounds, max_time_s, target_accuracy, diverged, ...
     rounds: int
-    final_accuracy: float | None
+    final_accuracy: float | None  # None if the task has none
+    # Each becomes the key `final_NAME`: the task's scores and the loss. The main one is `final_score` too.
+    final: dict[str, float] = field(default_factory=dict)
+    main_score: Score | None = None  # None without learning
+    client_scores: dict[str, float] | None = None  # the spread of the clients' own main scores
     time_s: float
     wall_s: float
     bytes_up: int

@@ -4,6 +4,7 @@ import pytest
 
 from sagsin_cosim import run
 from sagsin_cosim.core.errors import InputError
+from sagsin_cosim.learning.tasks.base import Chance
 from sagsin_cosim.results.reports.comparison.sweep_report import sweep_page
 from sagsin_cosim.results.reports.headline import headline
 
@@ -72,7 +73,8 @@ def test_a_link_that_carries_one_transfer_at_a_time_is_not_shared(toy, mode, nod
 
 def test_an_accuracy_just_above_chance_is_said_to_be_within_its_error(toy_clients, configure, no_report, tmp_path):
     # Two standard errors are 2 × √(0.36 × 0.64 ÷ 150) = 7.8%.
-    toy_clients([[85.4]], [1]).notes |= {"chance_accuracy": 0.36, "test_samples": 150}
+    learner = toy_clients([[85.4]], [1])
+    learner.chance, learner.notes = Chance(0.36, "guessing"), {"test_samples": 150}
     (said,) = run(configure("scenario.clients=1", "rounds=1"), tmp_path).summary["warnings"]
     assert "42.7% is within two standard errors of the 36.0%" in said
 

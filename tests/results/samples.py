@@ -10,6 +10,7 @@ from urllib.parse import unquote
 
 import pytest
 
+from sagsin_cosim.core.scores import ACCURACY
 from sagsin_cosim.results.records import RoundRecord, Summary, TransferRecord
 from sagsin_cosim.results.store.folder import RunFolder
 
@@ -50,6 +51,7 @@ def round_record(number, time_s, accuracy=0.5, **metrics):
         epsilon_max=math.inf,
         wall_s=0.1,
         metrics=metrics,
+        scores={"accuracy": accuracy},
     )
 
 
@@ -58,6 +60,8 @@ def summary(rounds=1, time_s=1.0, accuracy=0.5):
         stop_reason="rounds",
         rounds=rounds,
         final_accuracy=accuracy,
+        final={"accuracy": accuracy},
+        main_score=ACCURACY,
         time_s=time_s,
         wall_s=1.0,
         bytes_up=100 * rounds,

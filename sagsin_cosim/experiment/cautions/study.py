@@ -29,6 +29,10 @@ def study_cautions(settings: Settings, carrier: Network, end_ns: int) -> Iterato
     adapts = "meta_lr" in settings.learning.algorithm.values if train.adapt_steps is None else train.adapt_steps
     if not adapts and (train.adapt_lr, train.adapt_samples) != (None, TrainSettings().adapt_samples):
         yield "train.adapt_lr and train.adapt_samples have no effect without train.adapt_steps."
+    if train.steps is not None and train.epochs != TrainSettings().epochs:
+        yield "train.epochs has no effect beside train.steps."
+    if train.schedule != "cosine" and train.schedule_rounds is not None:
+        yield "train.schedule_rounds has no effect without train.schedule=cosine."
     for group in dict.fromkeys(node.group for node in network.world.clients if federation.mode.compute_s is not None):
         for key in "compute_s", "flop_per_s":
             if network.world.scenario["nodes"][group].get(key) is not None:

@@ -5,6 +5,8 @@ import re
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from sagsin_cosim.core.scores import Score
+from sagsin_cosim.results.reader import RunData
 from sagsin_cosim.results.reports.page import Axis, percent_axis, scaled_axis
 from sagsin_cosim.results.reports.quantities import BYTES, JOULES, SECONDS
 
@@ -37,13 +39,19 @@ def cost_axis(column: str, values: ArrayLike, log: bool = False) -> Axis:
     return scaled_axis(title, values, scales, log_past=LOG_PAST if log else float("inf"))
 
 
-def metric_axis(column: str) -> Axis:
-    title = column.replace("_", " ").capitalize()
-    return percent_axis(title) if "accuracy" in column else Axis(title)
+def score_columns(run: RunData) -> list[Score]:
+    """Those of its rounds: the task's scores, the loss, and the further ones."""
+    scoring = run.scoring
+    known = {score.name: score for score in (*scoring.adapted, *scoring.of_clients)}
+    return [*scoring.with_loss, *(known.get(name, Score(name)) for name in run.metric_columns)]
+
+
+def score_axis(score: Score) -> Axis:
+    return percent_axis(score.heading) if score.is_share else Axis(score.heading)
 
 
 def figure_name(metric: str, cost: str) -> str:
-    return file_stem(f"{without_unit(metric)}_vs_{without_unit(cost)}")
+    return file_stem(f"{'time' if metric == 'time_s' else metric}_vs_{without_unit(cost)}")
 
 
 def figure_title(y: Axis, x: Axis) -> str:

@@ -2,11 +2,16 @@
 
 from typing import Any
 
-from sagsin_cosim.results.reports.quantities import duration, energy, number, percent, size
+from sagsin_cosim.core.scores import Score
+from sagsin_cosim.results.reports.quantities import duration, energy, number, score_text, size
 
 SIMULATED_EPSILON = (
     "ε is simulated: the noise follows from the seed, which the run's folder holds, so it protects nobody. "
     "privacy.secure=true draws noise that cannot be taken off."
+)
+CLIENT_SCORES_UNPROTECTED = (
+    "The clients' own scores are the simulator's view of their held-out samples. They have no noise, and ε does not "
+    "cover them."
 )
 
 
@@ -23,8 +28,11 @@ def headline(summary: dict[str, Any]) -> dict[str, str]:
             "Data delivered": size(summary["details"]["delivered_bytes"]),
         }
     else:
-        figures = {
-            "Accuracy": percent(summary["final_accuracy"]),
+        main = Score(**summary["main_score"])
+        figures = {main.heading: score_text(main, summary["final_score"])}
+        if clients := summary["client_scores"]:
+            figures["Clients' worst tenth"] = score_text(main, clients["worst_tenth"])
+        figures |= {
             "Rounds": f"{summary['rounds']:,}",
             "Simulated time": duration(summary["time_s"]),
             "Data up": size(summary["bytes_up"]),

@@ -2,6 +2,8 @@
 
 import math
 
+from sagsin_cosim.core.scores import Score
+
 Scale = tuple[float, str]  # the size of a unit, and its name
 
 SECONDS = ((1e-6, "µs"), (1e-3, "ms"), (1.0, "s"), (60.0, "min"), (3600.0, "h"), (86400.0, "days"))
@@ -41,6 +43,10 @@ def size(size_bytes: float | None) -> str:
 
 def energy(joules: float | None) -> str:
     return quantity(joules, JOULES)
+
+
+def score_text(score: Score, value: float | None) -> str:
+    return percent(value) if score.is_share else number(value)
 
 
 def percent(share: float | None) -> str:

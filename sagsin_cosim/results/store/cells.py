@@ -9,8 +9,11 @@ from functools import lru_cache
 from operator import attrgetter
 from typing import Any
 
+from sagsin_cosim.results.records import RoundRecord
+
 # A spreadsheet shows a cell that starts with an apostrophe as text. Guarding the guard keeps it reversible.
 _GUARDED_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+_NOT_COLUMNS = ("metrics", "scores", "main_score")
 
 
 def guard_text(text: str) -> str:
@@ -38,11 +41,26 @@ def cell(value: object) -> object:
 
 
 def _fields(record_type: type) -> list[dataclasses.Field[Any]]:
-    return [field for field in dataclasses.fields(record_type) if field.name != "metrics"]
+    return [field for field in dataclasses.fields(record_type) if field.name not in _NOT_COLUMNS]
 
 
 def column_names(record_type: type) -> list[str]:
     return [f.name.removesuffix("ns") + "s" if f.name.endswith("_ns") else f.name for f in _fields(record_type)]
+
+
+def round_columns(scores: Iterable[str]) -> list[str]:
+    """Those of rounds.csv for a task with these scores."""
+    names = column_names(RoundRecord)
+    place = names.index("accuracy")
+    return [*names[:place], *scores, *names[place + 1 :]]
+
+
+def round_cells(record: RoundRecord) -> dict[str, object]:
+    """By column."""
+    (cells,) = record_cells(RoundRecord, [record])
+    found = dict(zip(column_names(RoundRecord), cells, strict=True))
+    found |= {name: cell(value) for name, value in (record.scores | record.metrics).items()}
+    return {name: found[name] for name in (*round_columns(record.scores), *record.metrics)}
 
 
 def text_columns(record_type: type) -> list[str]:

@@ -20,7 +20,7 @@ from filelock import FileLock, Timeout
 from sagsin_cosim.core.errors import InputError, SagsinError
 from sagsin_cosim.results.records import ClientRecord, RoundRecord, Summary, TransferRecord
 from sagsin_cosim.results.store import layout
-from sagsin_cosim.results.store.cells import cell, column_names, csv_bytes, record_cells
+from sagsin_cosim.results.store.cells import cell, column_names, csv_bytes, record_cells, round_cells, round_columns
 from sagsin_cosim.results.store.checkpoint import Arrays, Checkpoint
 from sagsin_cosim.results.store.files import replace_bytes, replacing, sync, writing
 from sagsin_cosim.results.store.ownership import not_ours, refuse_foreign_report, remove
@@ -98,7 +98,7 @@ class RunFolder:
         return layout.is_finished(self.path) or (self.path / layout.CHECKPOINT).exists()
 
     def note_origin(self, origin: Mapping[str, Any]) -> None:
-        """What run.json holds beside the format: the digests of the `inputs`, and where the `noise` comes from."""
+        """What run.json holds beside the format: the digests of the `inputs`, the `noise`, and the task's `scoring`."""
         replace_bytes(self.path / layout.MARKER, _json_bytes({"format": layout.FORMAT, **origin}))
 
     def append_transfers(self, transfers: Iterable[TransferRecord]) -> None:
@@ -133,6 +133,11 @@ class RunFolder:
                 if os.path.lexists(self.path / name):
                     (self.path / name).rename(self._aside(name))
 
+    def restate_round(self, record: RoundRecord) -> None:
+        """Replaces the row that the checkpoint was saved with. Call before any other is appended."""
+        assert self._held is not None
+        self._held[layout.ROUNDS] = bytearray(self._round_bytes(record))
+
     @property
     def is_held(self) -> bool:
         return self._held is not None
@@ -160,7 +165,11 @@ class RunFolder:
         self._write_arrays(layout.MODEL, arrays)
 
     def write_clients(self, clients: Iterable[ClientRecord]) -> None:
-        self.write_table(layout.CLIENTS, ClientRecord, clients)
+        records = list(clients)
+        header = [*column_names(ClientRecord), *map(cell, records[0].metrics if records else ())]
+        pairs = zip(record_cells(ClientRecord, records), records, strict=True)
+        rows = ([*cells, *map(cell, record.metrics.values())] for cells, record in pairs)
+        replace_bytes(self.path / layout.CLIENTS, csv_bytes([header, *rows]))
 
     def write_table(self, name: str, record_type: type, records: Iterable[Any]) -> None:
         replace_bytes(
@@ -175,8 +184,8 @@ class RunFolder:
 
         self._made = []
         if self._size(layout.ROUNDS) == 0:
-            self._append(layout.ROUNDS, csv_bytes([column_names(RoundRecord)]))
-        text = _json_bytes({"format": layout.FORMAT, **dataclasses.asdict(summary), "versions": _versions()})
+            self._append(layout.ROUNDS, csv_bytes([map(cell, round_columns(layout.read_scoring(self.path).names))]))
+        text = _json_bytes({"format": layout.FORMAT, **_summary_keys(summary), "versions": _versions()})
         try:
             write_html(run_page(RunData(self.path, summary=json.loads(text))), self.path / layout.REPORT)
         except (ValueError, LookupError, TypeError):  # data that the report cannot draw must not cost the run
@@ -249,9 +258,8 @@ class RunFolder:
         remove(aside)
 
     def _round_bytes(self, record: RoundRecord) -> bytes:
-        (cells,) = record_cells(RoundRecord, [record])
-        header = [[*column_names(RoundRecord), *map(cell, record.metrics)]] * (record.round == 1)
-        return csv_bytes([*header, [*cells, *map(cell, record.metrics.values())]])
+        cells = round_cells(record)
+        return csv_bytes([*[map(cell, cells)] * (record.round == 1), cells.values()])
 
     def _size(self, name: str) -> int:
         path = self.path / name
@@ -278,6 +286,17 @@ def load_report_code() -> None:
     from sagsin_cosim.results.reports.run import run_report  # noqa: F401
 
     html.template()
+
+
+def _summary_keys(summary: Summary) -> dict[str, Any]:
+    keys: dict[str, Any] = {}
+    for name, value in dataclasses.asdict(summary).items():
+        if name == "final":
+            keys["final_score"] = value.get(summary.main_score and summary.main_score.name)
+            keys |= {f"final_{score}": last for score, last in value.items()}
+        else:
+            keys[name] = value
+    return keys
 
 
 def _versions() -> dict[str, str]:

@@ -5,7 +5,10 @@ import os
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from sagsin_cosim.core.errors import InputError
+from sagsin_cosim.core.scores import Scoring
 from sagsin_cosim.results.store.files import replace_bytes
 
 FORMAT = 2
@@ -74,6 +77,13 @@ def check_format(path: Path) -> int:
 def read_inputs(path: Path) -> dict[str, str]:
     """The SHA-256 of each file and folder that the run read, by its path then."""
     return dict(read_json(path / MARKER).get("inputs", {}))
+
+
+def read_scoring(path: Path) -> Scoring:
+    try:
+        return msgspec.convert(read_json(path / MARKER).get("scoring", {}), Scoring)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{path / MARKER} is damaged: {error}") from error
 
 
 def read_overrides(path: Path) -> list[str] | None:

@@ -2,6 +2,7 @@
 
 import copy
 import csv
+import dataclasses
 import io
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any
 import yaml
 
 from sagsin_cosim.core.errors import InputError
+from sagsin_cosim.core.scores import ACCURACY
 from sagsin_cosim.results.store import layout
 from sagsin_cosim.results.store.cells import cell, csv_bytes
 
@@ -28,8 +30,9 @@ _MOVED = {
 _ADDED_KEYS: dict[str, dict[str, Any]] = {
     "train": {
         "init": None,
+        "fresh": [],
         "freeze": [],
-        "augment": [],
+        "augment": None,
         "steps": None,
         "lr_decay": 1.0,
         "schedule": "constant",
@@ -61,6 +64,7 @@ def read_config(folder: Path) -> dict[str, Any]:
         raise InputError(f"{folder / layout.CONFIG} is damaged: {error}") from error
     _rename_targets(config)
     if "train" in config:
+        config.setdefault("target_score", None)
         for name, added in _ADDED_KEYS.items():
             config[name] = copy.deepcopy(added) | config.get(name, {})
         for name, choice in _ADDED_GROUPS.items():
@@ -81,6 +85,9 @@ def read_summary(folder: Path) -> dict[str, Any]:
     summary = layout.read_json(folder / layout.SUMMARY)
     if "epsilon_simulated" not in summary:
         summary |= {"learning_energy_j": None, "epsilon_simulated": may_be_seeded(read_config(folder))}
+    if "main_score" not in summary:
+        main = None if "transfers" in summary["details"] else dataclasses.asdict(ACCURACY)
+        summary |= {"final_score": summary["final_accuracy"], "main_score": main, "client_scores": None}
     return dict(summary)
 
 

@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from sagsin_cosim.core.scores import Score
 from sagsin_cosim.results.reader import RunData
 from sagsin_cosim.results.reports.comparison.intervals import Estimate, estimate
-from sagsin_cosim.results.reports.curves import metric_axis, running_totals
+from sagsin_cosim.results.reports.comparison.scores import Compared
+from sagsin_cosim.results.reports.curves import running_totals
 from sagsin_cosim.results.reports.quantities import BYTES, JOULES, SECONDS, Scale, fitting_scale, number
 
 _PLAIN: tuple[Scale, ...] = ((1.0, ""),)
@@ -23,13 +25,14 @@ class Measure(NamedTuple):
             return "–"
         size, unit = (0.01, "%") if self.scales is None else fitting_scale(value.mean, self.scales)
         show: Callable[[float], str] = "{:.1f}".format if self.scales is None else number
-        half = round((value.high - value.mean) / size, 4)
-        spread = f" ± {show(float(f'{half:.2g}'))}" if half > 0 else ""
+        half = (value.high - value.mean) / size
+        # A score may be of any size, so only its own says what is rounding.
+        is_seen = half > 5e-5 * (min(1, abs(value.mean)) if self.scales is _PLAIN else 1)
+        spread = f" ± {show(float(f'{half:.2g}'))}" if is_seen else ""
         return f"{show(value.mean / size)}{spread}{'' if unit in ('', '%') else ' '}{unit}"
 
 
 MEASURES = {
-    "final_accuracy": Measure("Final accuracy", None),
     "rounds": Measure("Rounds", _PLAIN),
     "time_s": Measure("Simulated time", SECONDS),
     "round_time_s": Measure("Time a round", SECONDS),
@@ -53,20 +56,22 @@ TO_TARGET = {
 }
 
 
-def measures_of(runs: Sequence[RunData]) -> dict[str, Measure]:
-    """The accuracy, then the runs' own metrics, then the costs."""
-    extra = {
-        f"final_{name}": Measure(f"Final {metric_axis(name).title.lower()}", None if "accuracy" in name else _PLAIN)
-        for run in runs
-        for name in run.metric_columns
+def final_measure(score: Score) -> Measure:
+    return Measure(f"Final {score.words}", None if score.is_share else _PLAIN)
+
+
+def measures_of(runs: Sequence[RunData], scores: Sequence[Compared]) -> dict[str, Measure]:
+    """The scores, then the costs. Of the losses, only one that is a main score."""
+    measures = {
+        f"final_{each.shown.name}": final_measure(each.shown) for each in scores if each.is_main or not each.is_loss
     }
-    measures = {"final_accuracy": MEASURES["final_accuracy"], **extra, **MEASURES}
+    measures |= MEASURES
     if all("sends" in run.config for run in runs):
         measures["learning_energy_j"] = Measure("Energy for transfers", JOULES)
     return measures
 
 
-def final_values(run: RunData) -> dict[str, Any]:
+def final_values(run: RunData, scores: Sequence[Compared]) -> dict[str, Any]:
     summary, rounds = run.summary, run.rounds
     if "sends" in run.config:
         delivered = run.transfers[run.transfers.status == "delivered"]
@@ -78,20 +83,26 @@ def final_values(run: RunData) -> dict[str, Any]:
             "energy_j": summary["energy_j"],
             "learning_energy_j": _or_nan(summary["learning_energy_j"]),
         }
+    # Of the last round alone: an earlier score is not that of the final model.
+    last = rounds.iloc[-1].to_dict() if len(rounds) else {}
     return {
+        **{
+            f"final_{each.shown.name}": _or_nan(summary.get(f"final_{each.column}", last.get(each.column)))
+            for each in scores
+            if run in each.runs
+        },
         **{name: summary[name] for name in MEASURES if summary.get(name) is not None},
         "epsilon_max": summary["epsilon_max"] or math.nan,
         **({"epsilon_simulated": run.epsilon_simulated} if summary["epsilon_max"] else {}),
-        **{f"final_{name}": last for name in run.metric_columns for last in rounds[name].dropna().tail(1)},
         "round_time_s": rounds.time_s.max() / len(rounds) if len(rounds) else math.nan,
         "uploads": rounds.aggregated.sum(),
     }
 
 
-def cost_to_target(run: RunData, target: float) -> dict[str, Any]:
+def cost_to_target(run: RunData, score: Score, target: float) -> dict[str, Any]:
     """What the run had spent when it first reached `target`, or else at its end."""
     totals = running_totals(run.rounds)
-    reaching = totals[totals.accuracy >= target]
+    reaching = totals[score.reaches(totals[score.name], target)]
     if not reaching.empty:
         return {"reached": True, **{name: reaching[name].iloc[0] for name in TO_TARGET}}
     summary = run.summary
@@ -101,16 +112,24 @@ def cost_to_target(run: RunData, target: float) -> dict[str, Any]:
 
 
 def _or_nan(value: float | None) -> float:
-    return math.nan if value is None else value
+    return value if value is not None and math.isfinite(value) else math.nan
 
 
-def default_target(runs: Sequence[RunData]) -> tuple[float, str]:
-    """The target, and a sentence on where it came from."""
-    if stated := [target for run in runs if (target := run.config.get("target_accuracy"))]:
-        return float(min(stated)), "The target is the runs' lowest target_accuracy."
-    median = pd.Series([run.rounds.accuracy.max() for run in runs]).fillna(0).median()
-    target = max(0.05, math.floor(round(median * 20, 9)) / 20)
-    return target, "The target is the median of the runs' best accuracies, rounded down to 5 points."
+def default_target(runs: Sequence[RunData], score: Score) -> tuple[float, str]:
+    """For runs with this main score: the target, and a sentence on where it came from. NaN if none has a score."""
+    keys = ["target_score", *["target_accuracy"] * (score.name == "accuracy")]
+    if stated := [(float(run.config[key]), key) for run in runs for key in keys if run.config.get(key) is not None]:
+        target, key = min(stated) if score.higher_is_better else max(stated)
+        return target, f"The target is the runs' {'lowest' if score.higher_is_better else 'highest'} {key}."
+    sign = 1 if score.higher_is_better else -1
+    bests = pd.Series([(sign * run.rounds[score.name]).max() for run in runs], dtype=float)
+    origin = f"The target is the median of the runs' best {score.words}, rounded {'down' if sign > 0 else 'up'} to"
+    if score.is_share and sign > 0:
+        return max(0.05, math.floor(round(bests.fillna(0).median() * 20, 9)) / 20), f"{origin} 5 points."
+    if not (median := bests[bests.abs() < math.inf].median()) or math.isnan(median):
+        return median, f"{origin} two digits."
+    step = 10.0 ** (math.floor(math.log10(abs(median))) - 1)
+    return float(f"{sign * math.floor(round(median / step, 9)) * step:.2g}"), f"{origin} two digits."
 
 
 def mean_of(rows: Sequence[dict[str, Any]], name: str) -> Estimate:
@@ -121,5 +140,5 @@ def estimate_columns(name: str, value: Estimate) -> dict[str, float]:
     return {name: value.mean, f"{name}_low": value.low, f"{name}_high": value.high}
 
 
-def target_text(target: float) -> str:
-    return number(100 * target) + "%"
+def target_text(score: Score, target: float) -> str:
+    return f"{number(100 * target)}% {score.words}" if score.is_share else f"{score.words} {target:,g}"

@@ -8,13 +8,15 @@ import numpy as np
 import pandas as pd
 
 from sagsin_cosim.core.errors import InputError
+from sagsin_cosim.core.scores import Score
 from sagsin_cosim.results.reader import RunData
 from sagsin_cosim.results.reports import curves
 from sagsin_cosim.results.reports.comparison import outcomes
 from sagsin_cosim.results.reports.comparison.grouping import Group, group_runs, natural_order
 from sagsin_cosim.results.reports.comparison.intervals import Estimate, estimate, mean_curve
 from sagsin_cosim.results.reports.comparison.outcomes import TO_TARGET, estimate_columns, mean_of, target_text
-from sagsin_cosim.results.reports.headline import SIMULATED_EPSILON
+from sagsin_cosim.results.reports.comparison.scores import Compared, compared_scores
+from sagsin_cosim.results.reports.headline import CLIENT_SCORES_UNPROTECTED, SIMULATED_EPSILON
 from sagsin_cosim.results.reports.page import (
     DASHES,
     PALETTE,
@@ -32,6 +34,7 @@ from sagsin_cosim.results.store import layout
 
 Style = dict[str, Any]  # a series' colour and dash
 
+_MOST_TEXT_COLUMNS = 7
 _INTERVALS = "Means over seeds, with 95% confidence intervals."
 
 
@@ -50,17 +53,27 @@ def sweep_page(root: Path, target: float | None = None) -> Page:
         notes.append(SIMULATED_EPSILON.replace("ε is simulated:", "Where ε is marked as simulated,"))
     if len(releases := sorted({run.summary["versions"]["sagsin-cosim"] for run in runs})) > 1:
         notes.append(f"Releases {' and '.join(releases)} made these runs. CHANGELOG.md lists the results that differ.")
-    finals = {run: outcomes.final_values(run) for run in runs}
-    overview = _overview(groups, finals)
-    learning = [(group, style) for group, style in zip(groups, styles, strict=True) if len(group.runs[0].rounds)]
-    to_target = _to_target(
-        [(g, s) for g, s in zip(groups, styles, strict=True) if "sends" not in g.runs[0].config], target
-    )
+    if any(run.summary["client_scores"] and run.summary["epsilon_max"] is not None for run in runs):
+        notes.append(CLIENT_SCORES_UNPROTECTED)
+    scores = compared_scores(runs)
+    mains = [each for each in scores if each.is_main]
+    if len(mains) > 1:
+        listed = ", ".join(each.shown.words for each in mains)
+        if target is not None:
+            raise InputError(f"--target is for one score, and these runs have several main ones: {listed}.")
+        notes.append(f"These runs have different main scores ({listed}). Each is compared only among those with it.")
+    finals = {run: outcomes.final_values(run, scores) for run in runs}
+    if unscored := sum(run.summary["final_score"] is None for each in mains for run in each.runs):
+        notes.append(
+            f"{unscored} runs ended with no score, as a diverged model does. The means of scores leave them out."
+        )
+    overview, styled = _overview(groups, finals, scores), list(zip(groups, styles, strict=True))
+    to_target = [item for main in mains for item in _to_target(styled, main, target, is_alone=len(mains) == 1)]
     sections: dict[str, Sequence[Item]] = {
-        "Overview": [*overview, *_final_figures(groups, styles, finals)],
-        "Learning": _curves(learning),
+        "Overview": [*overview, *_final_figures(styled, finals, mains)],
+        "Learning": _curves([(group, style) for group, style in styled if len(group.runs[0].rounds)], scores),
         "To the target": to_target,
-        "Runs": [*_runs(root, groups, finals, unfinished), *_shared(runs)],
+        "Runs": [*_runs(root, groups, finals, unfinished, mains), *_shared(runs)],
     }
     seeds = sorted({len(group.runs) for group in groups}) or [0]
     tiles = {
@@ -70,8 +83,9 @@ def sweep_page(root: Path, target: float | None = None) -> Page:
         "Wall time, summed": duration(sum(run.summary["wall_s"] for run in runs)),
     }
     varied = ", ".join(_varied_keys(groups))
-    tables = [item for item in (*overview, *to_target) if isinstance(item, Table)]
-    text = "\n\n".join(f"{t.title}\n{pd.DataFrame(t.shown).iloc[:, :7].to_string(index=False)}" for t in tables)
+    tables = [item for item in (*overview[:1], *to_target) if isinstance(item, Table)]
+    briefs = (f"{t.title}\n{pd.DataFrame(t.shown).iloc[:, :_MOST_TEXT_COLUMNS].to_string(index=False)}" for t in tables)
+    text = "\n\n".join(briefs)
     subtitle = f"What varied: {varied}" if varied else "Nothing varied but the seed"
     return Page("Comparison of runs", subtitle, tiles, notes, sections, text)
 
@@ -113,12 +127,12 @@ def _identity(group: Group, keys: list[str]) -> dict[str, Any]:
     return {"group": group.label, **{key: group.varied.get(key, "") for key in keys if key not in ("group", "runs")}}
 
 
-def _overview(groups: list[Group], finals: dict[RunData, dict[str, Any]]) -> list[Table]:
+def _overview(groups: list[Group], finals: dict[RunData, dict[str, Any]], scores: list[Compared]) -> list[Table]:
     if not groups:
         return []
     rows = [{**_identity(group, _varied_keys(groups)), "runs": len(group.runs)} for group in groups]
     shown: dict[str, Any] = {"Group": [g.label for g in groups], "Seeds": [str(len(g.runs)) for g in groups]}
-    for name, measure in outcomes.measures_of(list(finals)).items():
+    for name, measure in outcomes.measures_of(list(finals), scores).items():
         means = [mean_of([finals[run] for run in group.runs], name) for group in groups]
         if not all(np.isnan(mean.mean) for mean in means):
             shown[measure.title] = [measure.text(mean) for mean in means]
@@ -128,71 +142,114 @@ def _overview(groups: list[Group], finals: dict[RunData, dict[str, Any]]) -> lis
         for place, group in enumerate(groups):
             rows[place]["epsilon_simulated"] = any(finals[run].get("epsilon_simulated") for run in group.runs)
             epsilons[place] += " (simulated)" * rows[place]["epsilon_simulated"]
-    return [Table("groups", "At the end of the runs", pd.DataFrame(rows), shown, _INTERVALS, wide=True)]
+    data = pd.DataFrame(rows)
+    # The lesser scores would push the costs out of sight, so they have a table of their own.
+    titles = {outcomes.final_measure(each.shown).title: each for each in scores if not each.is_leading}
+    lesser = {each.shown: shown.pop(title) for title, each in titles.items() if title in shown}
+    tables = [Table("groups", "At the end of the runs", data, shown, _INTERVALS, wide=True)]
+    if lesser:
+        columns = [column for score in lesser for column in estimate_columns(f"final_{score.name}", estimate([]))]
+        cells = {"Group": shown["Group"]} | {score.heading: texts for score, texts in lesser.items()}
+        tables.append(Table("scores", "Further scores", data[["group", *columns]], cells, _INTERVALS, wide=True))
+    return tables
 
 
 def _point(group: Group, style: Style, row: int, value: Estimate, **looks: Any) -> Series:
-    low = np.maximum(value.low, 0)  # no cost or accuracy is negative
-    return Series(group.label, "points", [value.mean], [row], style["color"], [low], [value.high], **looks)
+    return Series(group.label, "points", [value.mean], [row], style["color"], [value.low], [value.high], **looks)
 
 
-def _final_figures(groups: list[Group], styles: list[Style], finals: dict[RunData, dict[str, Any]]) -> list[Item]:
+def _within(value: Estimate, least: float = 0, most: float = np.inf) -> Estimate:
+    """An interval ends where its quantity does. The default is for a cost."""
+    return Estimate(value.mean, np.clip(value.low, least, most), np.clip(value.high, least, most))
+
+
+def _limits(each: Compared) -> tuple[float, float]:
+    """Nothing is known of a score but its values, unless it is a share."""
+    if each.shown.is_share:
+        return 0, 1
+    is_negative = any((run.rounds[each.column] < 0).any() for run in each.runs)
+    return -np.inf if is_negative or each.shown.higher_is_better else 0, np.inf
+
+
+def _final_figures(
+    styled: list[tuple[Group, Style]], finals: dict[RunData, dict[str, Any]], mains: list[Compared]
+) -> list[Item]:
     figures: list[Item] = []
-    for name in ("final_accuracy", "time_s", "transfer_time_s"):
-        means = [mean_of([finals[run] for run in group.runs], name) for group in groups]
-        if name == "final_accuracy":
-            means = [mean._replace(high=np.minimum(mean.high, 1)) for mean in means]
-        series = [_point(*each) for each in zip(groups, styles, range(len(groups)), means, strict=True)]
-        if len(groups) > 1 and not all(np.isnan(mean.mean) for mean in means):
-            title, scales = outcomes.MEASURES[name]
-            x = curves.cost_axis("time_s", [m.mean for m in means], log=True) if scales else percent_axis(title)
-            y = Axis("Group", categories=[group.label for group in groups])
-            figures.append(Figure(curves.without_unit(name), title, x, y, series, _INTERVALS, legend=False))
+    scores = {f"final_{each.shown.name}": each for each in mains}
+    for name in (*scores, "time_s", "transfer_time_s"):
+        main = scores.get(name)
+        shown = [(group, style) for group, style in styled if not main or group.runs[0] in main.runs]
+        limits = _limits(main) if main else (0, np.inf)
+        means = [_within(mean_of([finals[run] for run in group.runs], name), *limits) for group, _ in shown]
+        if len(shown) < 2 or all(np.isnan(mean.mean) for mean in means):
+            continue
+        if main:
+            title, stem = outcomes.final_measure(main.shown).title, curves.file_stem(name)
+            x = percent_axis(title) if main.shown.is_share else Axis(title)
+        else:
+            title, stem = outcomes.MEASURES[name].title, curves.without_unit(name)
+            x = curves.cost_axis("time_s", [mean.mean for mean in means], log=True)
+        series = [_point(*shown[row], row, mean) for row, mean in enumerate(means)]
+        y = Axis("Group", categories=[group.label for group, _ in shown])
+        figures.append(Figure(stem, title, x, y, series, _INTERVALS, legend=False))
     return figures
 
 
-def _curves(styled: list[tuple[Group, Style]]) -> list[Item]:
+def _curves(styled: list[tuple[Group, Style]], scores: list[Compared]) -> list[Item]:
     tables = [[curves.running_totals(run.rounds) for run in group.runs] for group, _ in styled]
 
-    def figure(metric: str, cost: str) -> list[Item]:
-        series = []
+    def figure(score: Compared | None, cost: str) -> list[Item]:
+        """With no score, of the simulated time."""
+        series, limits = [], _limits(score) if score else (0, np.inf)
         for (group, style), runs in zip(styled, tables, strict=True):
-            grid, (mean, low, high) = mean_curve(runs, cost, metric)
+            if score and group.runs[0] not in score.runs:
+                continue
+            grid, curve = mean_curve(runs, cost, score.column if score else "time_s")
             if len(grid):
-                bounds = (0, 1 if "accuracy" in metric else np.inf) if metric in bounded else (-np.inf, np.inf)
-                band = {"low": low.clip(*bounds), "high": high.clip(*bounds)} if np.isfinite(low).all() else {}
+                mean, low, high = _within(curve, *limits)
+                band = {"low": low, "high": high} if np.isfinite(low).all() else {}
                 mark: Any = "line" if cost == "round" or len(grid) == 1 else "step"
                 series.append(Series(group.label, mark, grid, mean, **style, **band))
         if not series:
             return []
         ends = [np.max(one.x) for one in series]
         x = curves.cost_axis(cost, ends, log=all(np.min(one.x) > 0 for one in series))
-        is_time = metric == "time_s"
-        y = curves.cost_axis(metric, [np.max(s.y) for s in series]) if is_time else curves.metric_axis(metric)
+        y = curves.score_axis(score.shown) if score else curves.cost_axis("time_s", [np.max(s.y) for s in series])
         caption = _INTERVALS + " A run that has ended keeps its last value." * (cost != "round")
-        return [Figure(curves.figure_name(metric, cost), curves.figure_title(y, x), x, y, series, caption)]
+        name = curves.figure_name(score.shown.name if score else "time_s", cost)
+        return [Figure(name, curves.figure_title(y, x), x, y, series, caption)]
 
-    extra = list(dict.fromkeys(name for group, _ in styled for run in group.runs for name in run.metric_columns))
-    accuracies = ["accuracy", *(name for name in extra if "accuracy" in name)]
-    bounded = {*accuracies, "time_s", "loss"}
-    pairs = [(metric, cost) for metric in accuracies for cost in ("round", "time_s")]
-    pairs += [
-        *(("accuracy", cost) for cost in curves.COSTS if cost != "time_s"),
-        ("time_s", "round"),
-        ("loss", "round"),
-    ]
-    pairs += [(name, "round") for name in extra if name not in accuracies]
+    leading = [each for each in scores if each.is_leading]
+    pairs: list[tuple[Compared | None, str]] = [(each, cost) for each in leading for cost in ("round", "time_s")]
+    pairs += [(each, cost) for each in scores if each.is_main for cost in curves.COSTS if cost != "time_s"]
+    pairs += [(None, "round"), *((each, "round") for each in scores if each not in leading)]
     return [item for pair in pairs for item in figure(*pair)]
 
 
-def _to_target(styled: list[tuple[Group, Style]], target: float | None) -> list[Item]:
-    if not styled:
-        return []
+def _to_target(styled: list[tuple[Group, Style]], main: Compared, target: float | None, is_alone: bool) -> list[Item]:
+    """Among the runs with this main score. Beside other main scores, its name is in those of the files."""
+    styled = [
+        (g, style) for g, style in styled if g.runs[0] in main.runs and g.runs[0].scoring.main.name == main.column
+    ]
     groups, origin = [group for group, _ in styled], ""
+    runs, suffix = (
+        [run for group in groups for run in group.runs],
+        curves.file_stem(f"_{main.shown.name}") * (not is_alone),
+    )
+    if not runs:
+        return []
+    score: Score = runs[0].scoring.main
     if target is None:
-        target, origin = outcomes.default_target([run for group in groups for run in group.runs])
-        origin += " sagsin-report --target sets another."
-    costs = [[outcomes.cost_to_target(run, target) for run in group.runs] for group in groups]
+        target, origin = outcomes.default_target(runs, score)
+        origin += " sagsin-report --target sets another." * is_alone
+        if np.isnan(target):
+            return []
+    elif not score.can_be(target):
+        raise InputError(f"--target is for {score.words}, and {target:g} is not one such as 0.85 or 85%.")
+    if any(run.config.get("evaluation", {}).get("every", 1) > 1 for run in runs):
+        origin += " Only scored rounds can reach it, so evaluation.every makes a run seem slower."
+    costs = [[outcomes.cost_to_target(run, score, target) for run in group.runs] for group in groups]
+    aim = target_text(main.shown, target)
     reached = [[cost for cost in each if cost["reached"]] for each in costs]
     counts = [f"{len(some)} of {len(every)}" for some, every in zip(reached, costs, strict=True)]
     rows = [
@@ -210,7 +267,7 @@ def _to_target(styled: list[tuple[Group, Style]], target: float | None) -> list[
             mean, least = mean_of(reached[place], name), estimate([mean_of(costs[place], name).mean])
             rows[place].update(estimate_columns(f"{name}_to_target", mean), **{f"{name}_at_least": least.mean})
             if len(reached[place]) == len(costs[place]):
-                series.append(_point(group, style, place, mean))
+                series.append(_point(group, style, place, _within(mean)))
                 shown[measure.title].append(measure.text(mean))
             else:
                 series.append(_point(group, style, place, least, symbol="triangle-right", weight=1.3))
@@ -219,18 +276,22 @@ def _to_target(styled: list[tuple[Group, Style]], target: float | None) -> list[
             x = curves.cost_axis(name, np.ravel([np.asarray(one.x) for one in series]), log=True)
             y = Axis("Group", categories=[f"{g.label} ({count})" for g, count in zip(groups, counts, strict=True)])
             caption = f"{_INTERVALS} A triangle is a lower bound: not all of that group's runs reached the target."
-            stem, title = curves.without_unit(name), f"{measure.title} to {target_text(target)}"
-            figures.append(Figure(f"{stem}_to_target", title, x, y, series, caption, legend=False))
+            stem, title = curves.without_unit(name), f"{measure.title} to {aim}"
+            figures.append(Figure(f"{stem}_to_target{suffix}", title, x, y, series, caption, legend=False))
     caption = (
         f"{_INTERVALS} Where some runs never reached the target, each of those counts with what it had spent at its "
         f"end, so the mean is a lower bound (>). The CSV also has the mean of those that did. {origin}"
     )
-    table = Table("to_target", f"To {target_text(target)} accuracy", pd.DataFrame(rows), shown, caption, wide=True)
+    table = Table(f"to_target{suffix}", f"To {aim}", pd.DataFrame(rows), shown, caption, wide=True)
     return [table, *figures]
 
 
 def _runs(
-    root: Path, groups: list[Group], finals: dict[RunData, dict[str, Any]], unfinished: dict[Path, str]
+    root: Path,
+    groups: list[Group],
+    finals: dict[RunData, dict[str, Any]],
+    unfinished: dict[Path, str],
+    mains: list[Compared],
 ) -> list[Item]:
     rows = [
         {"folder": str(run.path.relative_to(root)), "group": group.label, "seed": str(run.config.get("seed"))}
@@ -243,9 +304,9 @@ def _runs(
         rows.insert(0, {"folder": str(path.relative_to(root)), "group": typed, "seed": "", "outcome": why})
     data = pd.DataFrame(rows)
     shown: dict[str, Any] = {name.capitalize(): data[name].tolist() for name in ("folder", "group", "seed")}
-    for name in ("final_accuracy", "time_s"):
+    measures = {f"final_{each.shown.name}": outcomes.final_measure(each.shown) for each in mains}
+    for name, measure in (measures | {"time_s": outcomes.MEASURES["time_s"]}).items():
         if name in data:
-            measure = outcomes.MEASURES[name]
             shown[measure.title] = [measure.text(estimate([value])) for value in data[name]]
     links = [f"{name}/{layout.REPORT}" if (root / name / layout.REPORT).exists() else "" for name in data.folder]
     return [Table("runs", "Every run", data, {**shown, "Outcome": data.outcome.tolist()}, wide=True, links=links)]

@@ -8,7 +8,7 @@ import yaml
 
 from sagsin_cosim.results.reader import RunData
 from sagsin_cosim.results.reports import curves
-from sagsin_cosim.results.reports.headline import SIMULATED_EPSILON, headline, work_label
+from sagsin_cosim.results.reports.headline import CLIENT_SCORES_UNPROTECTED, SIMULATED_EPSILON, headline, work_label
 from sagsin_cosim.results.reports.kinds import in_kind_order
 from sagsin_cosim.results.reports.page import (
     PALETTE,
@@ -26,6 +26,7 @@ from sagsin_cosim.results.reports.page import (
 from sagsin_cosim.results.reports.quantities import SECONDS, number, percent, size
 from sagsin_cosim.results.reports.run import delays
 from sagsin_cosim.results.reports.run.energy import energy_items
+from sagsin_cosim.results.reports.run.learning import client_score_items, learning_items
 from sagsin_cosim.results.reports.run.maps import map_figures
 from sagsin_cosim.results.reports.run.timeline import timeline_figures
 from sagsin_cosim.results.store import layout
@@ -40,6 +41,8 @@ def run_page(run: RunData) -> Page:
     notes = list(run.summary.get("warnings", ()))
     if run.summary and run.epsilon_simulated:
         notes.append(SIMULATED_EPSILON)
+    if (own_scores := client_score_items(run)) and np.isfinite(run.rounds.epsilon_max).any():
+        notes.append(CLIENT_SCORES_UNPROTECTED)
     if not run.summary:
         notes.append("This run has not finished; these are its tables so far.")
     transfers, rounds = delays.with_owners(run.first_transfers(MOST_TRANSFERS), run.nodes), run.rounds
@@ -52,7 +55,8 @@ def run_page(run: RunData) -> Page:
             columns=list(nodes)
         )
     sections: dict[str, Any] = {
-        "Learning": _learning(run),
+        "Learning": learning_items(run),
+        "Clients": own_scores,
         "Where the time went": [
             *delays.holdup_items(transfers, rounds, nodes),
             *timeline_figures(transfers, nodes, run.contacts),
@@ -83,30 +87,6 @@ def _fleet(nodes: pd.DataFrame) -> str:
     kinds = in_kind_order(clients.kind)
     described = f"{len(kinds)} kinds" if len(kinds) > 3 else ", ".join(kinds)
     return f"{len(clients):,} of {len(nodes):,} nodes train ({described})" if kinds else ""
-
-
-def _learning(run: RunData) -> list[Item]:
-    rounds = curves.running_totals(run.rounds)
-
-    def figure(metrics: list[str], cost: str) -> list[Item]:
-        series: list[Series] = []
-        for metric in metrics:
-            known = rounds[np.isfinite(rounds[metric]) & np.isfinite(rounds[cost])]
-            if known[cost].any():
-                label, notes = curves.metric_axis(metric).title, [f"round {n}" for n in known["round"]]
-                color = PALETTE[len(series) % len(PALETTE)]
-                series.append(Series(label, "line", known[cost], known[metric], color, notes=notes))
-        x, y = curves.cost_axis(cost, rounds[cost]), curves.metric_axis(metrics[0])
-        x.title += " (simulated)" * (cost == "epsilon_max" and run.epsilon_simulated)
-        name, title = curves.figure_name(metrics[0], cost), curves.figure_title(y, x)
-        return [Figure(name, title, x, y, series, narrow=True, legend=len(series) > 1)] if series else []
-
-    accuracies = ["accuracy", *(name for name in run.metric_columns if "accuracy" in name)]
-    losses = ["loss", *(name for name in run.metric_columns if name.endswith("_loss"))]
-    items = [item for cost in (*curves.COSTS, "epsilon_max", "round") for item in figure(accuracies, cost)]
-    for metrics in (losses, *([name] for name in run.metric_columns if name not in (*accuracies, *losses))):
-        items += figure(metrics, "round")
-    return items
 
 
 def _undelivered(transfers: pd.DataFrame) -> list[Item]:
