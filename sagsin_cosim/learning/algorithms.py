@@ -1,5 +1,6 @@
 """The `algorithm` choices: which batches a client reads, and what one step does with them."""
 
+import dataclasses
 import math
 from dataclasses import dataclass
 from typing import Literal, Protocol
@@ -8,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sagsin_cosim.core.errors import InputError
 from sagsin_cosim.core.keys import NotNegative, Positive, ProperShare, key
 from sagsin_cosim.learning.dataset import tail_length
 from sagsin_cosim.learning.loss import Loss
@@ -21,7 +23,23 @@ class Algorithm(Protocol):
         """A table for each batch that a step reads: a row a step, of positions in the client's data, padded with -1."""
 
     def step(self, weights: Tensor, start: Tensor, losses: list[Loss], lr: float) -> None:
-        """Moves `weights` in place. It and `start`, the downloaded models, hold a cohort in one flat tensor."""
+        """Moves `weights` in place. It and `start`, the downloaded models, hold a cohort in one flat tensor.
+
+        Only a loss's `descend` and `follow` go through the optimiser.
+        """
+
+
+def plan_of(algorithm: Algorithm, samples: int, train: TrainSettings, rng: np.random.Generator) -> list[np.ndarray]:
+    """The algorithm's plan. With `train.steps` it has as many epochs as those take, and the last is cut short."""
+    if train.steps is None:
+        return algorithm.plan(samples, train, rng)
+    per_epoch = len(algorithm.plan(samples, dataclasses.replace(train, epochs=1), np.random.default_rng(0))[0])
+    plan = algorithm.plan(samples, dataclasses.replace(train, epochs=math.ceil(train.steps / max(per_epoch, 1))), rng)
+    if per_epoch and len(plan[0]) < train.steps:
+        raise InputError(
+            f"train.steps: the algorithm's plan does not follow train.epochs, and has {len(plan[0])} steps."
+        )
+    return [table[: train.steps] for table in plan]
 
 
 def batches(positions: np.ndarray, batch_size: int | None, epochs: int, rng: np.random.Generator) -> np.ndarray:
@@ -40,7 +58,7 @@ class FedAvg:
         return [batches(np.arange(samples), train.batch_size, train.epochs, rng)]
 
     def step(self, weights: Tensor, start: Tensor, losses: list[Loss], lr: float) -> None:
-        losses[0].gradient(weights, clip=self.clip).add_to(weights, -lr)
+        losses[0].descend(lr, clip=self.clip)
 
 
 @dataclass(frozen=True)
@@ -50,10 +68,7 @@ class FedProx(FedAvg):
     mu: NotNegative = key(0.01, "Adds (μ/2)·‖θᵢ − θ‖² to the loss")
 
     def step(self, weights: Tensor, start: Tensor, losses: list[Loss], lr: float) -> None:
-        (loss,) = losses
-        gradient = loss.gradient(weights, clip=self.clip)
-        loss.trainable(weights).lerp_(loss.trainable(start), lr * self.mu)
-        gradient.add_to(weights, -lr)
+        losses[0].descend(lr, clip=self.clip, pull=self.mu)
 
 
 @dataclass(frozen=True)
@@ -84,5 +99,6 @@ class Fml:
         if self.second_order:  # through the inner step, g becomes (I − lr·H)·g
             g = torch.zeros_like(weights)
             outer.add_to(g, 1)
-            support.hessian_product(theta, g).add_to(weights, lr * self.meta_lr)
-        outer.add_to(weights, -self.meta_lr)
+            support.hessian_product(theta, g).add_to(g, -lr)
+            return query.follow(g, self.meta_lr)
+        return query.follow(outer, self.meta_lr)

@@ -1,6 +1,7 @@
 """The one training loop: a cohort of clients takes each step together."""
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,11 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sagsin_cosim.core.errors import InputError
 from sagsin_cosim.core.streams import stream
-from sagsin_cosim.learning.algorithms import Algorithm, FedAvg, Fml
+from sagsin_cosim.learning.algorithms import Algorithm, FedAvg, Fml, plan_of
 from sagsin_cosim.learning.data.augment import Augmentation
 from sagsin_cosim.learning.data.samples import Samples
 from sagsin_cosim.learning.engines.backprop import Backprop, Batch
+from sagsin_cosim.learning.engines.descent import Descent, Spare
 from sagsin_cosim.learning.loss import Loss
 from sagsin_cosim.learning.optimizers import Optimizer
 from sagsin_cosim.learning.settings import TrainSettings
@@ -30,6 +33,15 @@ class Job(NamedTuple):
     start: Tensor  # the model that it downloaded; never changed
     draw: int  # how many jobs this client began before. It keys the noise, so never use one twice
     round: int = 1  # the global round that it downloaded the model for, which sets its rate
+
+
+def rate_in(number: int, train: TrainSettings) -> float:
+    """The learning rate of a global round, counted from 1."""
+    rate = train.lr * train.lr_decay ** (number - 1)
+    if train.schedule == "cosine":
+        assert train.schedule_rounds
+        rate *= (1 + math.cos(math.pi * (number - 1) / train.schedule_rounds)) / 2
+    return rate
 
 
 class Demand(NamedTuple):
@@ -73,27 +85,33 @@ class LocalTraining:
     demands: list[Demand]
     seed: int
 
-    def run(self, jobs: Sequence[Job]) -> Iterator[Tensor | None]:
+    def run(self, jobs: Sequence[Job], spare: Spare = lambda work: None) -> Iterator[Tensor | None]:
         """Yields None after each step of one cohort, and at last its updates, a row a job."""
-        layout, protection = self.backprop.layout, self.protection
-        updates = jobs[0].start.new_empty(len(jobs), layout.size)
-        start = layout.stack([job.start for job in jobs])
+        backprop, protection, lr = self.backprop, self.protection, rate_in(jobs[0].round, self.settings)
+        updates = jobs[0].start.new_empty(len(jobs), len(jobs[0].start))
+        start = backprop.weights_of([job.start for job in jobs])
         # These steps never look at the start, which spares a pass over all the weights.
         weights = start if type(self.algorithm).step in (FedAvg.step, Fml.step) else start.clone()
+        descent = Descent(self.optimizer, backprop.layout, weights, start, spare)
         # A client whose plan is shorter is read out at its last step. What its weights do after that is never seen.
-        for done, losses in enumerate(itertools.chain(self._steps(jobs), [None])):
+        for done, losses in enumerate(itertools.chain(self._steps(jobs, descent), [None])):
             for i in (i for i, job in enumerate(jobs) if self.demands[job.client].steps == done):
-                torch.cat([block[i] for block in layout.blocks(weights)], out=updates[i]).sub_(jobs[i].start)
+                backprop.read_change(weights, i, jobs[i].start, updates[i])
             if losses is not None:
-                self.algorithm.step(weights, start, losses, self.settings.lr)
+                self.algorithm.step(weights, start, losses, lr)
                 yield None
+        if done and not descent.steps and not descent.is_plain:
+            raise InputError(
+                "optimizer: it would have no effect, as the algorithm's step adds gradients to the weights itself. Have"
+                " the step call a loss's descend or follow."
+            )
         if protection.update_std is not None:
             for job, update in zip(jobs, updates, strict=True):
                 std = protection.update_std[job.client]
                 clip_and_noise_with_key_(update, protection.update_clip, std, self._key("update", job))
         yield updates
 
-    def _steps(self, jobs: Sequence[Job]) -> Iterator[list[Loss]]:
+    def _steps(self, jobs: Sequence[Job], descent: Descent) -> Iterator[list[Loss]]:
         steps = self.demands[jobs[0].client].steps
         if not steps:
             return
@@ -119,11 +137,11 @@ class LocalTraining:
                 if stds:
                     clients = zip(jobs, schedule.nominal, keys, strict=True)
                     noises = [Noise(stds[job.client] / n, key, number) for job, n, key in clients]
-                losses.append(Loss(self.backprop, batch, self.protection.sample_clip, noises))
+                losses.append(Loss(self.backprop, batch, descent, self.protection.sample_clip, noises))
             yield losses
 
     def _plan(self, job: Job, rng: np.random.Generator) -> list[np.ndarray]:
-        plan = self.algorithm.plan(len(self.shards[job.client]), self.settings, rng)
+        plan = plan_of(self.algorithm, len(self.shards[job.client]), self.settings, rng)
         found, expected = Demand.of(plan), self.demands[job.client]
         if found.steps != expected.steps or (self.protection.gradient_std and found.reads > expected.reads):
             raise RuntimeError("An algorithm's plan must have the same steps, and reads of a record, in every job.")
@@ -151,15 +169,16 @@ class LocalTraining:
         return NoiseKey.derived(int(self.seed), purpose, int(job.client), int(job.draw))
 
     def cohorts(self, jobs: Sequence[Job]) -> list[list[int]]:
-        """Positions in `jobs`, cut into cohorts. Each starts with its longest plan, and has none much shorter."""
-        demands = [self.demands[job.client] for job in jobs]
+        """Places in `jobs`, in cohorts of one rate. Each has its longest plan first, and none much shorter."""
+        work = [(rate_in(job.round, self.settings), self.demands[job.client]) for job in jobs]
         cohorts: list[list[int]] = []
-        room, least = 0, 0.0
-        for position in sorted(range(len(jobs)), key=demands.__getitem__, reverse=True):
-            steps, width, *_ = demands[position]
-            if not room or steps * width < least:
+        room, least, shared_rate = 0, 0.0, 0.0
+        for position in sorted(range(len(jobs)), key=work.__getitem__, reverse=True):
+            rate, (steps, width, *_) = work[position]
+            if not room or steps * width < least or rate != shared_rate:
                 cohorts.append([])
                 room, least = self.backprop.cohort_size(max(width, 1)), _LEAST_SHARE_OF_WORK * steps * width
+                shared_rate = rate
             cohorts[-1].append(position)
             room -= 1
         return cohorts

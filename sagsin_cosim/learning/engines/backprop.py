@@ -1,11 +1,12 @@
 """Gradients of any module, as a plain loop takes them: one client at a time. Faster ways are held to this one."""
 
 import contextlib
+import itertools
 import math
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from sagsin_cosim.core.errors import InputError
+from sagsin_cosim.learning.engines.gradients import FlatGradient, Gradient, Receiver, clip_factors, squared_norms
 from sagsin_cosim.learning.models.layout import Layout, as_real
 from sagsin_cosim.learning.models.probe import BATCH_COUNTER, Traits
 from sagsin_cosim.learning.models.replica import Replica, blaming_model, copy_of, same
@@ -37,35 +39,6 @@ class Batch:
         """One client's x, y and shares, without the padding."""
         rows = slice(None) if self.real[client].all() else np.flatnonzero(self.real[client])
         return self.x[client][rows], self.y[client][rows], self.shares[client][rows]
-
-
-class Gradient(Protocol):
-    """A cohort's gradients, which need never be stored as one tensor."""
-
-    def add_to(self, weights: Tensor, scale: float) -> None:
-        """weights += scale · gradient."""
-
-
-class FlatGradient(NamedTuple):
-    values: Tensor
-
-    def add_to(self, weights: Tensor, scale: float) -> None:
-        weights.add_(self.values, alpha=scale)
-
-
-def squared_norms(tensors: list[Tensor]) -> Tensor:
-    """Of each sample, stacked. Never too low: the addend covers squares that underflow, beside a huge factor."""
-    return torch.stack([torch.linalg.vector_norm(tensor, dim=-1) for tensor in tensors]).square_().add_(1e-33)
-
-
-def clip_factors(squares: Tensor, clip: float, *parts: Tensor) -> Tensor:
-    """What to scale each sample's gradient by. One that is not finite gets 0, and is wiped from `parts`."""
-    # A card cannot answer without a stall, so there the wiping is unconditional.
-    if not squares.is_cpu or not math.isfinite(squares.sum()):
-        broken = ~squares.isfinite().unsqueeze(-1)
-        for part in parts:
-            part.masked_fill_(broken, 0)
-    return squares.rsqrt().mul_(clip).clamp_(max=1).nan_to_num_(0)
 
 
 def gradients_of(loss: Any, leaves: dict[str, Tensor], create_graph: bool = False) -> dict[str, Tensor]:
@@ -106,10 +79,28 @@ class Backprop:
         """To be held around all use."""
         return standard_settings(self._sample.device)
 
-    def weighted_loss(self, outputs: Tensor, y: Tensor, shares: Tensor) -> Tensor:
+    def weights_of(self, vectors: list[Tensor]) -> Tensor:
+        """A cohort's weights, in `layout`, from each client's model as it travels."""
+        return self.layout.stack(vectors)
+
+    def read_change(self, weights: Tensor, client: int, start: Tensor, change: Tensor) -> None:
+        """Puts one client's model less `start` into `change`. Both are as they travel."""
+        torch.cat([block[client] for block in self.layout.blocks(weights)], out=change).sub_(start)
+
+    def weighted_loss(self, outputs: Tensor, y: Tensor, shares: Tensor, seed: int = 0) -> Tensor:
         """The leading axes of all three are those of `shares`."""
-        losses = self.task.losses(self._by_sample(outputs, shares.numel()), y.flatten(0, shares.ndim - 1))
+        # A user's loss may draw.
+        with contextlib.nullcontext() if self.task.separable else seeded(seed, self._sample.device):
+            losses = self.task.losses(self._by_sample(outputs, shares.numel()), y.flatten(0, shares.ndim - 1))
         return losses @ shares.flatten().to(losses.dtype)
+
+    def summed_loss(self, outputs: Tensor, y: Tensor, seed: int) -> Tensor:
+        """Of samples that each have a loss of their own, as clipping needs."""
+        ones, outputs = outputs.new_ones(len(y)), self._by_sample(outputs, len(y))
+        if self.task.separable:
+            return self.weighted_loss(outputs, y, ones)
+        each = zip(outputs.split(1), y.split(1), ones.split(1), itertools.count(seed))
+        return torch.stack(list(itertools.starmap(self.weighted_loss, each))).sum()
 
     def _by_sample(self, outputs: Tensor, samples: int) -> Tensor:
         # A module that squeezes its output loses the batch's axis when that has one sample.
@@ -134,44 +125,54 @@ class Backprop:
 
     def gradient(self, weights: Tensor, batch: Batch, clip: float = math.inf) -> Gradient:
         """Σ share · (a sample's gradient, clipped to `clip`). What a forward pass changes stays in `weights`."""
-        total = torch.zeros_like(weights)
+        total, used = torch.zeros_like(weights), set[str]()
         for client in range(len(batch.x)):
             if clip < math.inf:
-                self._put_clipped(total, weights, batch, client, clip)
+                used.update(self._put_clipped(total, weights, batch, client, clip))
             else:
-                self._put_gradient(total, weights, batch, client)
-        return FlatGradient(total)
+                used.update(self._put_gradient(total, weights, batch, client))
+        return FlatGradient(self.layout, total, set(self.layout.parameters) - used)
+
+    def send_gradient(self, weights: Tensor, batch: Batch, clip: float, receive: Receiver) -> None:
+        """Like `gradient`, a term at a time. `receive` may move a parameter as soon as it has its term."""
+        for name, term in self.gradient(weights, batch, clip).terms():
+            receive(name, term)
 
     def hessian_product(self, weights: Tensor, batch: Batch, vectors: Tensor) -> Gradient:
         """The Hessian of each client's loss, times that client's vector."""
         total = torch.zeros_like(weights)
         for client in range(len(batch.x)):
             self._put_hessian_product(total, weights, batch, client, vectors)
-        return FlatGradient(total)
+        return FlatGradient(self.layout, total)
 
-    def _put_gradient(self, total: Tensor, weights: Tensor, batch: Batch, client: int) -> None:
+    def _put_gradient(self, total: Tensor, weights: Tensor, batch: Batch, client: int) -> Collection[str]:
+        """Returns the parameters that had one."""
         x, y, shares = batch.of(client)
         if not len(x):
-            return self._put(total, client, {})
+            self._put(total, client, {})
+            return ()
         tensors = self._tensors(weights, client, batch.earlier[client])
         with self._lent(tensors) as replica:
-            self._put(total, client, self._backward(replica, x, y, shares, batch.seed))
-            return self._keep_changes(replica, tensors, weights, client)
+            self._put(total, client, found := self._backward(replica, x, y, shares, batch.seed))
+            self._keep_changes(replica, tensors, weights, client)
+        return found.keys()
 
-    def _put_clipped(self, total: Tensor, weights: Tensor, batch: Batch, client: int, clip: float) -> None:
+    def _put_clipped(self, total: Tensor, weights: Tensor, batch: Batch, client: int, clip: float) -> Collection[str]:
         """No sample can reach another's gradient: each has its own copy of the model, and its own seed."""
         x, y, shares = batch.of(client)
         own = torch.cat([block[client] for block in self.layout.blocks(weights)])
-        summed, flat = torch.zeros_like(own), torch.zeros_like(own)
+        summed, flat, used = torch.zeros_like(own), torch.zeros_like(own), set[str]()
         for i in range(len(x)):
             with self._lent(self._tensors(own.clone(), 0, batch.earlier[client])) as replica:
                 one = (x[i : i + 1], y[i : i + 1], shares.new_ones(1))
-                self._put(flat, 0, self._backward(replica, *one, batch.seed + i))
+                self._put(flat, 0, found := self._backward(replica, *one, batch.seed + i))
+            used.update(found)
             summed.addcmul_(flat, clip_factors(squared_norms([flat]), clip, flat[None]) * shares[i])
         for block, part in zip(self.layout.blocks(total), self.layout.blocks(summed), strict=True):
             block[client] = part[0]
         if self._traits.changed_by_forward and len(x):  # which no mode that noises gradients allows
             self._put_gradient(torch.empty_like(total), weights, batch, client)
+        return used
 
     def _put_hessian_product(self, total: Tensor, weights: Tensor, batch: Batch, client: int, vectors: Tensor) -> None:
         x, y, shares = batch.of(client)
@@ -181,7 +182,9 @@ class Backprop:
         with self._lent(tensors) as replica, self._randomness(batch.seed), blaming_model("in second order on", x):
             replica.module.train()
             leaves = {name: t for name in self.layout.parameters if (t := replica.tensors[name]).requires_grad}
-            gradients = gradients_of(self.weighted_loss(self._forward(replica.module, x), y, shares), leaves, True)
+            gradients = gradients_of(
+                self.weighted_loss(self._forward(replica.module, x), y, shares, batch.seed), leaves, True
+            )
             along = sum(
                 (as_real(g) * self.layout.view(vectors, name)[client, None]).sum() for name, g in gradients.items()
             )
@@ -192,7 +195,7 @@ class Backprop:
         counts = {name: replica.current(name) + step for name, step in self._own_counters.items()}
         with blaming_model("in training on", x), contextlib.ExitStack() as randomness:
             randomness.enter_context(self._randomness(seed))
-            loss = self.weighted_loss(self._forward(replica.module, x), y, shares)
+            loss = self.weighted_loss(self._forward(replica.module, x), y, shares, seed)
             if not self._traits.draws_backward:
                 randomness.close()  # another thread is waiting for the generator
             if loss.requires_grad:

@@ -16,7 +16,6 @@ from sagsin_cosim.learning.models.layout import Layout
 from sagsin_cosim.learning.models.probe import Traits, perturbed
 from sagsin_cosim.learning.models.replica import close, copy_of
 from sagsin_cosim.learning.tasks.base import Task
-from sagsin_cosim.learning.tasks.classification import Classification
 
 _SAMPLES = 4
 _CLIP = 1e-3  # so low that every sample's norm counts
@@ -27,8 +26,8 @@ def choose_backprop(
 ) -> Backprop:
     """`x` and `y` are the server's test set. `clips` says whether a sample's gradient may be clipped."""
     sample = x[:1][0]
-    if traits.simple:
-        return (DenseBackprop if is_dense(module) and type(task) is Classification else MappedBackprop)(
+    if traits.simple and task.separable:
+        return (DenseBackprop if is_dense(module) and task.separable else MappedBackprop)(
             module, task, layout, traits, sample, copy_of(module)
         )
     plain = Backprop(module, task, layout, traits, sample, None)
@@ -57,7 +56,7 @@ def choose_backprop(
         and _agree(lambda: copies.outputs(first, one.x[0]), lambda: outputs)
     ):
         return plain
-    if not traits.mappable or traits.mixing_layer is not None or not layout.is_float32:
+    if not (traits.mappable and task.separable) or traits.mixing_layer is not None or not layout.is_float32:
         return copies
 
     mapped = MappedBackprop(module, task, layout, traits, sample, pattern)

@@ -6,14 +6,24 @@ A gradient stays factored, as each layer's inputs and output gradients, and is m
 import contextlib
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from sagsin_cosim.learning.engines.backprop import DEVICE_VALUES, Backprop, Batch, Gradient, clip_factors, squared_norms
+from sagsin_cosim.learning.engines.backprop import DEVICE_VALUES, Backprop, Batch
+from sagsin_cosim.learning.engines.gradients import (
+    Gradient,
+    Product,
+    Sum,
+    Term,
+    TermGradient,
+    Whole,
+    clip_factors,
+    squared_norms,
+)
 from sagsin_cosim.learning.engines.products import fast_products
 from sagsin_cosim.learning.models.layout import Layout
+from sagsin_cosim.learning.tasks.classification import Classification
 
 _CACHED_VALUES = 2**21  # a cohort's weights and batch should stay in the CPU's last cache
 
@@ -32,22 +42,6 @@ def is_dense(module: nn.Module) -> bool:
     )
 
 
-class FactoredGradient(NamedTuple):
-    layout: Layout
-    inputs: list[Tensor]
-    deltas: list[Tensor]
-    second_terms: Sequence[tuple[Tensor, Tensor]] = ()  # more (input, delta) for the weights after the first layer's
-    taken_at: tuple[Tensor, Layers] | None = None  # weights whose views are at hand, as they are the usual target
-
-    def add_to(self, weights: Tensor, scale: float) -> None:
-        layers = self.taken_at[1] if self.taken_at and self.taken_at[0] is weights else _layers(self.layout, weights)
-        for (weight, bias), x, delta in zip(layers, self.inputs, self.deltas, strict=True):
-            weight.mT.baddbmm_(x.mT, delta, alpha=scale)
-            bias.add_(delta.sum(1), alpha=scale)
-        for (weight, _), (x, delta) in zip(layers[1:], self.second_terms, strict=False):
-            weight.mT.baddbmm_(x.mT, delta, alpha=scale)
-
-
 class DenseBackprop(Backprop):
     def cohort_size(self, batch_samples: int) -> int:
         values = self.layout.size + batch_samples * self._sample.numel()
@@ -64,7 +58,7 @@ class DenseBackprop(Backprop):
     def gradient(self, weights: Tensor, batch: Batch, clip: float = math.inf) -> Gradient:
         layers = _layers(self.layout, weights)
         *inputs, logits = _forward(layers, batch.x)
-        errors = _errors(logits.softmax(2), batch.y)
+        errors = self._output_gradients(logits, batch.y)
         if clip == math.inf:
             errors *= batch.shares.unsqueeze(2)
         deltas = _backward(layers, inputs, errors)
@@ -74,10 +68,19 @@ class DenseBackprop(Backprop):
             factors = clip_factors(squares, clip, *inputs, *deltas).mul_(batch.shares).unsqueeze(2)
             for delta in deltas:
                 delta *= factors
-        return FactoredGradient(self.layout, inputs, deltas, taken_at=(weights, layers))
+        return self._factored([Product(*pair) for pair in zip(inputs, deltas, strict=True)], deltas)
+
+    def _output_gradients(self, outputs: Tensor, y: Tensor) -> Tensor:
+        """Of each sample's own loss."""
+        if type(self.task) is Classification:
+            return _errors(outputs.softmax(2), y)
+        leaf = outputs.requires_grad_()
+        return torch.autograd.grad(self.summed_loss(leaf.flatten(0, 1), y.flatten(0, 1), 0), leaf)[0].contiguous()
 
     def hessian_product(self, weights: Tensor, batch: Batch, vectors: Tensor) -> Gradient:
         """How the gradient moves as the weights move along `vectors` (Pearlmutter 1994). d_x is the movement of x."""
+        if type(self.task) is not Classification:
+            return super().hessian_product(weights, batch, vectors)
         layers, d_layers = _layers(self.layout, weights), _layers(self.layout, vectors)
         *inputs, logits = _forward(layers, batch.x)
         d_inputs = [torch.zeros_like(inputs[0])]
@@ -94,7 +97,14 @@ class DenseBackprop(Backprop):
         for i in range(len(layers) - 1, 0, -1):
             d_input = torch.bmm(d_deltas[0], layers[i][0]).baddbmm_(deltas[i], d_layers[i][0])
             d_deltas.insert(0, _through_relu(d_input, inputs[i]))
-        return FactoredGradient(self.layout, inputs, d_deltas, list(zip(d_inputs, deltas, strict=True))[1:])
+        first, *rest = map(Product, inputs, d_deltas)
+        return self._factored([first, *map(Sum, rest, map(Product, d_inputs[1:], deltas[1:]))], d_deltas)
+
+    def _factored(self, products: Sequence[Term], deltas: list[Tensor]) -> Gradient:
+        terms = (
+            term for product, delta in zip(products, deltas, strict=True) for term in (product, Whole(delta.sum(1)))
+        )
+        return TermGradient(self.layout, dict(zip(self.layout.parameters, terms, strict=True)))
 
 
 def _layers(layout: Layout, weights: Tensor) -> Layers:

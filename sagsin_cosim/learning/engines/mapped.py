@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,16 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from sagsin_cosim.learning.engines.backprop import (
-    DEVICE_VALUES,
-    Backprop,
-    Batch,
-    FlatGradient,
-    Gradient,
-    clip_factors,
-    gradients_of,
-    squared_norms,
-)
+from sagsin_cosim.learning.engines.backprop import DEVICE_VALUES, Backprop, Batch, gradients_of
+from sagsin_cosim.learning.engines.gradients import FlatGradient, Gradient, clip_factors, squared_norms
 
 # A cohort saves the time that calls take. On a CPU that matters only for small steps, and larger ones leave the cache.
 _CPU_STEP_FLOPS, _DEVICE_STEP_FLOPS = 5e7, 5e10
@@ -36,7 +28,7 @@ class MappedBackprop(Backprop):
         count = min(32, _CPU_STEP_FLOPS // flops) if self._sample.is_cpu else _DEVICE_STEP_FLOPS // flops
         # A cohort works through all its weights at each step, even a table of which it reads a few rows.
         count = min(int(count), DEVICE_VALUES // self.layout.size // (32 if self._traits.embeds else 1))
-        return max(count, 1) if self.maps_clients else 1
+        return max(count, 1) if self.maps_clients and self.task.separable else 1
 
     def gradient(self, weights: Tensor, batch: Batch, clip: float = math.inf) -> Gradient:
         if clip == math.inf and self._worth_mapping(batch):
@@ -44,7 +36,7 @@ class MappedBackprop(Backprop):
                 total = self.mapped_gradient(weights, batch)
                 for client in self._padded(batch):
                     self._put_gradient(total, weights, batch, client)
-                return FlatGradient(total)
+                return FlatGradient(self.layout, total, self._traits.unused)
         return super().gradient(weights, batch, clip)
 
     def hessian_product(self, weights: Tensor, batch: Batch, vectors: Tensor) -> Gradient:
@@ -55,7 +47,7 @@ class MappedBackprop(Backprop):
                 total = self._flat(weights, gradients_of(along, leaves))
                 for client in self._padded(batch):
                     self._put_hessian_product(total, weights, batch, client, vectors)
-                return FlatGradient(total)
+                return FlatGradient(self.layout, total)
         return super().hessian_product(weights, batch, vectors)
 
     def mapped_gradient(self, weights: Tensor, batch: Batch) -> Tensor:
@@ -82,10 +74,11 @@ class MappedBackprop(Backprop):
         logits = torch.vmap(self._call)(leaves, batch.x)
         return leaves, gradients_of(self.weighted_loss(logits, batch.y, batch.shares), leaves, create_graph)
 
-    def _put_clipped(self, total: Tensor, weights: Tensor, batch: Batch, client: int, clip: float) -> None:
+    def _put_clipped(self, total: Tensor, weights: Tensor, batch: Batch, client: int, clip: float) -> Collection[str]:
         if self.maps_samples:
             with contextlib.suppress(RuntimeError, IndexError):
-                return self.add_mapped_clipped(total, weights, batch, client, clip)
+                self.add_mapped_clipped(total, weights, batch, client, clip)
+                return [name for name in self.layout.parameters if name not in self._traits.unused]
         return super()._put_clipped(total, weights, batch, client, clip)
 
     def add_mapped_clipped(self, total: Tensor, weights: Tensor, batch: Batch, client: int, clip: float) -> None:
@@ -103,7 +96,7 @@ class MappedBackprop(Backprop):
             run = torch.vmap(lambda mine, sample: self._tapped_call(tensors, mine, sample), randomness="different")
             with self._randomness(batch.seed + first):
                 logits, inputs = run(own, x)
-            found = gradients_of(self.weighted_loss(logits, y, torch.ones_like(shares)), own)
+            found = gradients_of(self.summed_loss(logits, y, batch.seed + first), own)
             parts = {name: gradient.reshape(len(x), -1).contiguous() for name, gradient in found.items()}
             inputs = {name: value.detach().clone() for name, value in inputs.items()}
 

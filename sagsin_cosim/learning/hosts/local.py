@@ -21,7 +21,8 @@ class _Threads:
     workers: Workers
 
     def train(self, cohorts: Sequence[Sequence[Job]]) -> Iterator[Tensor]:
-        return self.workers.stream(map(self.training.run, cohorts), self.training.backprop.running)
+        runs = (self.training.run(cohort, self.workers.spare) for cohort in cohorts)
+        return self.workers.stream(runs, self.training.backprop.running)
 
     def close(self) -> None:
         pass

@@ -22,6 +22,7 @@ class Workers:
 
     def __init__(self, count: int) -> None:
         self._count = count
+        self._window: deque[_Progress[Any]] = deque()
         self._pool = ThreadPoolExecutor(count, "learner")
         # glibc keeps freed memory up to the size of the largest block that it has unmapped, and 32 MiB at most. Showing
         # it one now spares each cohort's weights the page faults of fresh memory.
@@ -47,6 +48,10 @@ class Workers:
         finally:
             _settle(futures)
 
+    def spare(self, work: Callable[[], None]) -> Future[None] | None:
+        """For a task of `stream`: starts a piece of its work on a thread that has no task left, if there is one."""
+        return self._pool.submit(work) if sum(each.result is None for each in self._window) < self._count else None
+
     def stream(
         self, tasks: Iterator[Iterator[Result | None]], held: Callable[[], AbstractContextManager[None]]
     ) -> Iterator[Result]:
@@ -55,7 +60,7 @@ class Workers:
         Steps run only inside `held`, and the reader only outside it. Unfinished tasks pause for the reader, so no core
         waits for another's task to end. Only a few results are made ahead of the reader, which bounds memory.
         """
-        window: deque[_Progress[Result]] = deque()
+        window = self._window = deque[_Progress[Result]]()
         while True:
             window.extend(map(_Progress, itertools.islice(tasks, 2 * self._count + 1 - len(window))))
             if not window:

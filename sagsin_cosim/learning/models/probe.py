@@ -3,7 +3,8 @@
 import inspect
 import itertools
 from collections import Counter
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import torch
@@ -27,21 +28,23 @@ _PATIENT_PASSES = 64  # for state that moves only now and then
 
 @dataclass(frozen=True)
 class Traits:
-    flops: float  # of the forward and backward pass of one sample
     output_shape: tuple[int, ...]  # of one sample
     trained: list[str]
-    statistics: list[str]  # the other tensors that training changes, and that so must travel
-    counters: dict[str, int]  # integer buffers that grow by this much with each batch, whatever it holds
-    scratch: list[str]  # buffers that take a batch's shape, and that no later batch reads
-    changed_by_forward: str | None  # the first tensor, other than a counter, that a forward pass changes
-    mixing_layer: str | None  # one whose output for a sample depends on other samples
-    generators: tuple[str, ...]  # that it draws from
-    draws_backward: bool  # or winds a generator back there, as a checkpoint does
     simple: bool  # a stack of layers that are known to treat each sample alone, and to change nothing
-    copyable: bool  # nothing was found that a copy would lack, or share with the original
-    mappable: bool  # nothing was found that vmap is known to get wrong
-    embeds: bool
-    plain_linears: list[str]  # layers that see one row a sample, once, and whose weight has no other use
+    flops: float = 0  # of the forward and backward pass of one sample
+    unused: Collection[str] = ()  # trained parameters that the first test samples gave no gradient
+    statistics: list[str] = field(default_factory=list)  # the other tensors that training changes, and so must travel
+    # Integer buffers that grow by this much with each batch, whatever it holds.
+    counters: dict[str, int] = field(default_factory=dict)
+    scratch: Collection[str] = ()  # buffers that take a batch's shape, and that no later batch reads
+    changed_by_forward: str | None = None  # the first tensor, other than a counter, that a forward pass changes
+    mixing_layer: str | None = None  # one whose output for a sample depends on other samples
+    generators: tuple[str, ...] = ()  # that it draws from
+    draws_backward: bool = False  # or winds a generator back there, as a checkpoint does
+    copyable: bool = True  # nothing was found that a copy would lack, or share with the original
+    mappable: bool = True  # nothing was found that vmap is known to get wrong
+    embeds: bool = False
+    plain_linears: Sequence[str] = ()  # layers that see one row a sample, once, and whose weight has no other use
 
 
 def perturbed(tensor: Tensor, generator: torch.Generator) -> Tensor:
@@ -65,6 +68,7 @@ class _Trial:
         trained = {name for name, parameter in module.named_parameters() if parameter.requires_grad}
         module.train()  # which may freeze or thaw layers
         self.trained = [name for name, p in module.named_parameters() if p.requires_grad or name in trained]
+        self.used = set(self.trained)  # those that the last traced pass gave a gradient
         generator = torch.Generator().manual_seed(0)
         self.start = self.replica.resting | {n: perturbed(self.replica.resting[n], generator) for n in self.trained}
 
@@ -100,8 +104,9 @@ class _Trial:
                 if output.requires_grad:
                     output.sum().backward()
                 draws = next_draws() != untouched
+            self.used = {name for name in self.trained if self.replica.tensors[name].grad is not None}
             if not is_scripted(self.module):
-                flops = count_flops(trace, {n for n in self.trained if self.replica.tensors[n].grad is not None})
+                flops = count_flops(trace, self.used)
         return trace, flops, draws
 
 
@@ -114,23 +119,7 @@ def probe(module: nn.Module, samples: Samples, check: OutputCheck, batch_size: i
     simple = hooks is not None and not any(hooks) and _is_simple(module)
     first = trial.forward(x)
     check(first.output, len(x), " in training too")
-    known = Traits(
-        0,
-        tuple(first.output.shape[1:]),
-        trial.trained,
-        [],
-        {},
-        [],
-        None,
-        None,
-        (),
-        False,
-        simple,
-        True,
-        True,
-        False,
-        [],
-    )
+    known = Traits(tuple(first.output.shape[1:]), trial.trained, simple)
     if simple:
         return replace(known, flops=_sample_flops(trial, *trial.traced(x)[:2]), plain_linears=_plain_linears(module, x))
 
@@ -167,6 +156,7 @@ def probe(module: nn.Module, samples: Samples, check: OutputCheck, batch_size: i
     return replace(
         known,
         flops=_sample_flops(trial, trace, flops),
+        unused=set(trial.trained) - trial.used,
         statistics=statistics,
         counters=counters,
         scratch=scratch,

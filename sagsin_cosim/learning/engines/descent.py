@@ -1,0 +1,84 @@
+"""Steps a cohort's weights by its optimiser, one parameter at a time, while its gradient is still in the cache."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+
+import torch
+from torch import Tensor
+
+from sagsin_cosim.learning.engines.gradients import Receiver, Term, Whole
+from sagsin_cosim.learning.models.layout import Layout
+from sagsin_cosim.learning.optimizers import Adam, Optimizer, Sgd, Tensors
+
+# Starts a piece of work on an idle core, if there is one.
+Spare = Callable[[Callable[[], None]], Future[None] | None]
+
+_OWN_CALL_VALUES = 2**15  # smaller tensors share one call of the optimiser, at the end of the step
+
+
+class Descent:
+    """It lasts as long as one cohort's jobs."""
+
+    def __init__(self, optimizer: Optimizer, layout: Layout, weights: Tensor, start: Tensor, spare: Spare) -> None:
+        self.weights = weights
+        self.steps = 0
+        self._optimizer, self._spare = optimizer, spare
+        self._views = {name: layout.view(weights, name) for name in layout.parameters}
+        self._start = functools.partial(layout.view, start)
+        self._by_tensor = isinstance(optimizer, Sgd | Adam)
+        # With no state, a term is multiplied straight into the weights.
+        self._decay = optimizer.weight_decay if isinstance(optimizer, Sgd) and not optimizer.momentum else None
+        self._rule = optimizer.start(self._views) if self._decay is None else None
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether a step only adds −lr · gradient."""
+        return self._decay == 0
+
+    @contextlib.contextmanager
+    def step(self, lr: float, pull: float = 0) -> Iterator[Receiver]:
+        """Takes the terms of one gradient. `pull` adds that × (weights − start) to it."""
+        self.steps += 1
+        waiting: Tensors = {}
+        seen: set[str] = set()
+        shared: list[tuple[Future[None], Callable[[], None]]] = []
+
+        def receive(name: str, term: Term) -> None:
+            seen.add(name)
+            work = functools.partial(self._move, name, term, lr, pull, waiting)
+            if isinstance(term, Whole) or (future := self._spare(work)) is None:
+                work()
+            else:
+                shared.append((future, work))
+
+        try:
+            yield receive
+            for name in self._views.keys() - seen if pull else ():
+                receive(name, Whole(self.weights.new_zeros(())))
+            for future, work in reversed(shared):
+                work() if future.cancel() else future.result()
+        finally:
+            if shared:
+                wait([future for future, _ in shared if not future.cancel()])
+        if self._rule and (waiting or not self._by_tensor):
+            self._rule(waiting, lr)
+
+    def _move(self, name: str, term: Term, lr: float, pull: float, waiting: Tensors) -> None:
+        weights = self._views[name]
+        if self._rule is None:
+            assert self._decay is not None
+            if pull and self._decay:
+                weights.mul_(1 - lr * (pull + self._decay)).add_(self._start(name), alpha=lr * pull)
+            elif pull:
+                weights.lerp_(self._start(name), lr * pull)
+            return term.add_to(weights, -lr, 1 if pull else 1 - lr * self._decay)
+        gradient = torch.empty_like(weights)
+        if pull:
+            torch.sub(weights, self._start(name), out=gradient)
+        term.add_to(gradient, 1, pull)
+        if self._by_tensor and weights.numel() >= _OWN_CALL_VALUES:
+            return self._rule({name: gradient}, lr)
+        waiting[name] = gradient
+        return None
