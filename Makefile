@@ -12,7 +12,7 @@ PACKAGES := $(shell find sagsin_cosim ns3_scenarios -name __init__.py)
 run: .venv/installed
 	$(BIN)/sagsin
 
-test: lint test-ns3
+test: lint test-ns3 build/timm/installed
 	$(BIN)/pytest -n 2
 
 test-ns3: .venv/installed
@@ -53,6 +53,12 @@ bench: .venv/dev build/peers/installed
 .venv/dev: .venv/required | .venv/installed
 	$(call LISTED,toml["project"]["optional-dependencies"]["dev"]) > $@.txt
 	$(PIP) --requirement $@.txt
+	touch $@
+
+# For the tests of model=timm, apart from .venv. timm imports torchvision, whose later releases import only beside the
+# very build of torch that they were made for. This one does without its compiled operators, which timm does not use.
+build/timm/installed: constraints.txt | .venv/dev
+	$(PIP) --no-deps --upgrade --target $(@D) timm "torchvision; python_version == '3.11'"
 	touch $@
 
 build/peers/installed: benchmarks/requirements.txt

@@ -96,7 +96,10 @@ def _keys(group: str, values: dict[str, Any]) -> dict[str, Key]:
 
 def _choice_file(group: str, choice: str, values: dict[str, Any]) -> str:
     keys = _keys(group, values)
-    lines = [f"{name}: {choice if name == 'name' else _typed(key.default)}" for name, key in keys.items()]
+    lines = [
+        f"{name}: {choice if name == 'name' and group == 'transport' else _typed(key.default)}"
+        for name, key in keys.items()
+    ]
     note = ["# `make keys` writes the values, which are the class's defaults."] * bool(keys)
     return "\n".join([*note, f"_target_: {values['_target_']}", *lines, ""])
 
@@ -111,7 +114,7 @@ def _sections() -> Iterator[str]:
         default = primary("config")[1][group]
         names = ", ".join(f"`{choice}`" for choice in sorted(choices, key=lambda choice: choice != default))
         yield f"## `{group}`\n\nChoices, the default first: {names}. [More]({page}).\n"
-        yield _table_of_choices(choices)
+        yield _table_of_choices(group, choices)
     yield from ["## `sagsin-net`\n", _table(keys_of(NetTopLevel))]
     yield "## `scenario`\n\n[Scenarios](scenarios.md) explains these, and gives the defaults by kind.\n"
     for heading, cls, elsewhere in _SCENARIO:
@@ -124,11 +127,11 @@ def _table(keys: dict[str, Key]) -> str:
     return _markdown(["Key", "Default", "Takes", "Meaning"], [_cells(*item) for item in keys.items()])
 
 
-def _table_of_choices(choices: dict[str, dict[str, Key]]) -> str:
+def _table_of_choices(group: str, choices: dict[str, dict[str, Key]]) -> str:
     owners: dict[tuple[str, ...], list[str]] = {}
     for choice, keys in choices.items():
         for name, key in keys.items():
-            cells = _cells(name, key._replace(default=choice) if name == "name" else key)
+            cells = _cells(name, key._replace(default=choice) if name == "name" and group == "transport" else key)
             owners.setdefault(cells, []).append(f"`{choice}`")
     rows = [
         (cells[0], "all" if len(whose) == len(choices) else ", ".join(whose), *cells[1:])

@@ -87,6 +87,8 @@ def for_hydra(override: str) -> str:
         raise InputError(f"{key} needs a choice. Choices: {', '.join(choices)}.")
     if (added := re.fullmatch(r"\+(\w+)\.(\w+)", key)) and built_in_values(*added.groups()):
         override = "+" + override
+    if re.fullmatch(r"\+?train\.augment\..+", key):  # it has no keys until it is given a `_target_`
+        return f"++{override.lstrip('+')}"
     if not re.fullmatch(r"\+*network\.attributes(\..+)?", key):
         return override
     if key.endswith("attributes") and value.startswith("{"):

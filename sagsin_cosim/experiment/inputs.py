@@ -1,5 +1,6 @@
 """The files that a run reads: their paths, and fingerprints that keep it from going on with other inputs."""
 
+import contextlib
 import copy
 import functools
 import hashlib
@@ -11,6 +12,7 @@ from typing import Any
 
 from sagsin_cosim.config.choices import is_built_in
 from sagsin_cosim.experiment.own_code import module_files
+from sagsin_cosim.learning.data.images.files import CIFAR_DEPTH, CIFAR_NAME, IMAGE_NAME, walk
 from sagsin_cosim.results.store import layout
 from sagsin_cosim.results.store.ownership import file_digest
 from sagsin_cosim.scenario.source import anchor_paths
@@ -25,6 +27,12 @@ _PATH_KEYS = {
 }
 _IDX_NAME = re.compile(r"(train|t10k|test)[-_.](images|labels)", re.IGNORECASE)
 _IDX_DEPTH = 3
+# The names of the files that a source reads, and how many folders down.
+_READ_BY_SOURCE = {
+    "sagsin_cosim.learning.data.images.sources.Folder": (IMAGE_NAME, None),
+    "sagsin_cosim.learning.data.images.sources.EuroSat": (IMAGE_NAME, None),
+    "sagsin_cosim.learning.data.images.sources.Cifar10": (CIFAR_NAME, CIFAR_DEPTH),
+}
 
 
 def with_absolute_paths(values: dict[str, Any]) -> dict[str, Any]:
@@ -52,6 +60,8 @@ def input_digests(values: Mapping[str, Any], scenario: Mapping[str, Any], run_fo
             reads_idx = is_built_in(data) and key == ("digits_root" if "digits_root" in data else "root")
             if os.path.isfile(path):  # noqa: PTH113, nor too long a name
                 digests[str(path)] = digests.get(str(path)) or file_digest(path)
+            elif os.path.isdir(path) and (read := _READ_BY_SOURCE.get(data.get("_target_"))):  # noqa: PTH112
+                digests[str(path)] = _digest_of_read(path, *read)
             # A folder around the run's own gains files all the time.
             elif os.path.isdir(path) and (reads_idx or path.resolve() not in run_folder.resolve().parents):  # noqa: PTH112
                 digests[str(path)] = _folder_digest(path, reads_idx)
@@ -104,7 +114,9 @@ def _present_path(text: str, before: Digests, run_folder: Path) -> str:
         if text not in before or not os.path.exists(path):  # noqa: PTH110
             return os.path.exists(path)  # noqa: PTH110
         if path.is_dir():
-            return any(_folder_digest(path, only_idx) == before[text] for only_idx in (True, False))
+            ways = [functools.partial(_digest_of_read, path, *read) for read in dict.fromkeys(_READ_BY_SOURCE.values())]
+            ways += [functools.partial(_folder_digest, path, only_idx) for only_idx in (True, False)]
+            return any(way() == before[text] for way in ways)
         return file_digest(path) == before[text]
 
     if not text.startswith("/") or is_input(Path(text)):
@@ -137,6 +149,15 @@ def _named_files(value: Any) -> Iterator[Path]:
             yield from _named_files(item)
     elif isinstance(value, str) and value.startswith("/") and os.path.isfile(value):  # noqa: PTH113, too long a name must not raise
         yield Path(value)
+
+
+def _digest_of_read(root: Path, name: re.Pattern[str], depth: int | None) -> str:
+    """Of the names and contents of the files that a source of images reads, so that stray ones may come and go."""
+    digest = hashlib.sha256()
+    with contextlib.suppress(OSError):  # the source names what it cannot read
+        for parts in walk(root, name, depth):
+            digest.update(os.fsencode(f"{'/'.join(parts)}\0{file_digest(root.joinpath(*parts))}"))
+    return digest.hexdigest()
 
 
 def _folder_digest(root: Path, only_idx: bool) -> str:

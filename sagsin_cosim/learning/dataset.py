@@ -1,76 +1,126 @@
 """A labelled data set in memory."""
 
-from dataclasses import dataclass, field, replace
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
 
 from sagsin_cosim.core.errors import InputError
+from sagsin_cosim.learning.data.features import Colours, Features, channels_of
 
-EXACT_IN_FLOAT32 = 2**24  # every whole number up to it
+
+class _Split:
+    """A field that keeps `Features`, and shows them as an array only to code that asks for one."""
+
+    def __init__(self, optional: bool = False) -> None:
+        self._optional = optional
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, data: Any, owner: type) -> Any:
+        if data is None and not self._optional:
+            raise AttributeError(self._name)  # which tells `dataclass` that it has no default
+        if data is None or vars(data)[self._name] is None:
+            return None
+        features, shown = vars(data)[self._name]
+        if shown is None:
+            vars(data)[self._name] = features, (shown := features.numbers())
+        return shown
+
+    def __set__(self, data: Any, given: Any) -> None:
+        if given is None and self._optional:
+            vars(data)[self._name] = None
+        else:
+            vars(data)[self._name] = given if isinstance(given, Features) else Features.of(self._name, given), None
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Dataset:
     """Takes arrays, tensors or lists, a row a sample. Labels stay as they are, for the task to read.
 
-    Features become float32, unless that would round whole numbers, which may be ids. Then they take 64 bits.
+    Integers are kept as integers. Reading `x_train` or `x_test` makes an array of the samples, scaled: float32, unless
+    that would round whole numbers, which may be ids. Then they take 64 bits.
     """
 
-    x_train: np.ndarray
-    y_train: np.ndarray
-    x_test: np.ndarray
-    y_test: np.ndarray
+    x_train: _Split = _Split()
+    y_train: np.ndarray  # type: ignore[misc]
+    x_test: _Split = _Split()
+    y_test: np.ndarray  # type: ignore[misc]
     # The training samples as they look in the test set's domain. The last `shifted_fraction` of each client's samples
     # are taken from here instead.
-    x_shifted: np.ndarray | None = None
+    x_shifted: _Split = _Split(optional=True)
     shifted_fraction: float = 0.0
     notes: dict[str, Any] = field(default_factory=dict)  # for summary.json
     # Set by a built-in source whose files have the published checksums. It counts only straight from that source.
     checksums_match: bool = field(default=False, init=False)
-    # x_train and x_test as the file has them, if they were scaled because they look like pixels.
-    unscaled: tuple[np.ndarray, np.ndarray] | None = field(default=None, init=False, repr=False)
-    # They may be flattened images, and are scaled once it is known that the model does not take them for ids.
-    may_be_pixels: bool = field(default=False, init=False)
+    # They look like pixels, and are scaled unless the model turns out to take them for ids.
+    may_be_ids: bool = field(default=False, init=False)
+    # They are pixels whose scaling nobody chose, so a model that has one of its own gets that.
+    takes_model_scaling: bool = field(default=False, init=False)
 
     def __post_init__(self) -> None:
-        self.x_train, self.x_test = _features("x_train", self.x_train), _features("x_test", self.x_test)
-        self.y_train = _labels("y_train", self.y_train, len(self.x_train))
-        self.y_test = _labels("y_test", self.y_test, len(self.x_test))
-        if self.x_test.shape[1:] != self.shape:
-            raise InputError(f"data: a sample of x_train has shape {self.shape}, of x_test {self.x_test.shape[1:]}.")
-        if self.x_shifted is not None:
-            self.x_shifted = _features("x_shifted", self.x_shifted)
-            if self.x_shifted.shape != self.x_train.shape:
-                raise InputError(f"data: x_shifted must have the shape of x_train, {self.x_train.shape}.")
+        train, test, *shifted = self.splits().values()
+        self.y_train = _labels("y_train", self.y_train, len(train))
+        self.y_test = _labels("y_test", self.y_test, len(test))
+        if test.shape != train.shape:
+            raise InputError(f"data: a sample of x_train has shape {train.shape}, of x_test {test.shape}.")
+        if shifted and shifted[0].values.shape != train.values.shape:
+            raise InputError(f"data: x_shifted must have the shape of x_train, {train.values.shape}.")
+
+    def splits(self) -> dict[str, Features]:
+        """x_train, x_test and any x_shifted, with whatever has been written into their arrays."""
+        splits = {}
+        for name in ("x_train", "x_test", "x_shifted"):
+            if vars(self)[name] is not None:
+                features, shown = vars(self)[name]
+                is_same = shown is None or shown is features.values or np.array_equal(shown, features.numbers())
+                splits[name] = features if is_same else Features.of(name, shown)
+        return splits
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.x_train.shape[1:]
+        return self.splits()["x_train"].shape
 
     @property
     def classes(self) -> int:
         return int(max(self.y_train.max(), self.y_test.max())) + 1
 
-    def for_model(self, reads_ids: bool) -> "Dataset":
-        """Settles what the file alone cannot: whether its whole numbers are pixels, to be scaled, or ids."""
-        if self.unscaled is not None and reads_ids:
-            x_train, x_test = self.unscaled
-        elif self.may_be_pixels and not reads_ids:
-            x_train, x_test = standardised(self.x_train), standardised(self.x_test)
-        else:
-            return self
-        return replace(self, x_train=x_train, x_test=x_test, notes=self.notes | {"standardised": not reads_ids})
+    def scaled(self, scale: Callable[[Features], Features], **notes: Any) -> "Dataset":
+        """A copy on the same memory."""
+        data = copy.copy(self)
+        for name, features in self.splits().items():
+            setattr(data, name, scale(features))
+        data.notes = self.notes | notes
+        return data
 
-    def gather(self, shards: list[np.ndarray]) -> np.ndarray:
+    def normalised(self, colours: Colours) -> "Dataset":
+        """Of images whose values are bytes."""
+        used = colours.for_channels(channels_of(self.shape))
+        return self.scaled(lambda each: each.normalised(used), pixel_mean=list(used.mean), pixel_std=list(used.std))
+
+    def for_model(self, reads_ids: bool, colours: Colours | None = None) -> "Dataset":
+        """Settles what the data alone cannot: whether whole numbers are pixels or ids, and how pixels are scaled."""
+        if self.may_be_ids and reads_ids:
+            return self.scaled(Features.unscaled, standardised=False)
+        are_bytes = all(features.values.dtype == np.uint8 for features in self.splits().values())
+        if colours and self.takes_model_scaling and are_bytes:
+            data = self.normalised(colours)
+            data.notes.pop("standardised", None)
+            return data
+        if self.may_be_ids and not self.notes["standardised"]:
+            return self.scaled(Features.standardised, standardised=True)
+        return self
+
+    def gather(self, shards: list[np.ndarray]) -> Features:
         """The features to train on, when clients hold these rows."""
-        if self.x_shifted is None:
-            return self.x_train
-        x = self.x_train.astype(np.result_type(self.x_train, self.x_shifted))
-        for shard in shards:
-            tail = shard[len(shard) - tail_length(len(shard), self.shifted_fraction) :]
-            x[tail] = self.x_shifted[tail]
-        return x
+        train, _, *shifted = self.splits().values()
+        if not shifted:
+            return train
+        tails = [shard[len(shard) - tail_length(len(shard), self.shifted_fraction) :] for shard in shards]
+        return train.with_rows_of(shifted[0], np.concatenate(tails))
 
 
 class DataSource(Protocol):
@@ -85,40 +135,6 @@ def tail_length(samples: int, fraction: float) -> int:
     if fraction in (0, 1) or samples < 2:
         return round(samples * fraction)
     return min(max(round(samples * fraction), 1), samples - 1)
-
-
-def standardised(x: np.ndarray) -> np.ndarray:
-    """Each sample at mean 0 and variance 1. It uses that sample's values alone, so it costs no privacy."""
-    rows = x.reshape(len(x), -1)
-    result = np.empty(rows.shape, np.float32)
-    step = max(1, 2**17 // rows.shape[1])  # pieces that stay in the cache over the four passes
-    for first in range(0, len(rows), step):
-        piece = result[first : first + step]
-        piece[:] = rows[first : first + step]
-        piece -= piece.mean(axis=1, keepdims=True)
-        piece /= np.sqrt(np.vecdot(piece, piece)[:, None] / rows.shape[1] + 1e-12)
-    return result.reshape(x.shape)
-
-
-def _features(name: str, values: Any) -> np.ndarray:
-    x = np.asarray(values)
-    if x.dtype.kind not in "biuf" or x.ndim == 0 or x.size == 0:
-        raise InputError(f"data: {name} must be numbers, a row a sample; it holds {x.dtype} of shape {x.shape}.")
-    given = x[:, None] if x.ndim == 1 else x
-    with np.errstate(over="ignore"):
-        x = np.require(given, np.float32, ["C", "W"])
-    largest = np.maximum(-x.min(), x.max())
-    if not np.isfinite(largest):
-        row = np.isfinite(x.reshape(len(x), -1)).all(axis=1).argmin()
-        raise InputError(f"data: row {row} of {name} holds NaN, infinity or a number too large for float32.")
-    if largest < EXACT_IN_FLOAT32 or given.dtype == np.float32:
-        return x
-    if given.dtype.kind == "f":  # a column of whole numbers may be ids beside measurements
-        rounded = ((given != x).any(axis=0) & (given == np.trunc(given)).all(axis=0)).any()
-        return np.require(given, np.float64, ["C", "W"]) if rounded else x
-    if given.max() > np.iinfo(np.int64).max:
-        raise InputError(f"data: {name} holds a whole number that is too large for int64. Number ids from 0.")
-    return np.require(given, np.int64, ["C", "W"])
 
 
 def _labels(name: str, values: Any, samples: int) -> np.ndarray:

@@ -60,7 +60,7 @@ def test_fetch_checks_every_name_before_it_downloads(command, monkeypatch):
     monkeypatch.setattr("sagsin_cosim.learning.data.downloads.fetch", fetched.append)
     assert "Did you mean 'fashion_mnist'?" in command("sagsin-fetch", "mnist", "fashion-mnist").err
     assert command("sagsin-fetch").status == 0
-    assert fetched == ["mnist", "fashion_mnist"]
+    assert fetched == ["mnist", "fashion_mnist", "cifar10", "eurosat"]
 
 
 @settings(derandomize=True, deadline=None)

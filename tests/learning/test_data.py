@@ -17,10 +17,10 @@ from PIL import Image
 
 from sagsin_cosim.core.errors import InputError
 from sagsin_cosim.learning.data import downloads
+from sagsin_cosim.learning.data.features import Features
 from sagsin_cosim.learning.data.formats import read_idx
 from sagsin_cosim.learning.data.mnist_m import MnistM, blend
 from sagsin_cosim.learning.data.sources import Mnist, Mnist5k, Npz
-from sagsin_cosim.learning.dataset import standardised
 from sagsin_cosim.learning.tasks.classification import Classification
 
 RNG = np.random.default_rng(0)
@@ -61,7 +61,7 @@ def test_mnist5k_holds_out_a_balanced_thousand():
 
 
 def test_a_blank_sample_is_scaled_to_zeros():
-    assert not standardised(np.full((1, 5), 7)).any()
+    assert not Features.of("x", np.full((1, 5), 7)).standardised().numbers().any()
 
 
 @pytest.mark.parametrize(
@@ -254,7 +254,7 @@ def test_blending_worked_by_hand(tmp_path):
 def test_a_client_holds_each_digit_in_one_form():
     data = MnistM().load()
     assert "china.jpg, flower.jpg" in data.notes["mnist_m_photos"]
-    x = data.gather([np.arange(800)])
+    x = data.gather([np.arange(800)]).numbers()
     assert np.flatnonzero((x[:, 0] != x[:, 1]).any((1, 2))).tolist() == list(range(640, 800))
     assert (data.x_test[:, 0] != data.x_test[:, 1]).any((1, 2)).mean() > 0.95
 

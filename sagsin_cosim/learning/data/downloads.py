@@ -7,6 +7,7 @@ from typing import NamedTuple
 import platformdirs
 
 from sagsin_cosim.core.errors import InputError, nearest_hint
+from sagsin_cosim.learning.data.public import EUROSAT_ARCHIVE
 
 
 class Download(NamedTuple):
@@ -32,6 +33,14 @@ DOWNLOADS = {
             "t10k-images-idx3-ubyte.gz": "346e55b948d973a97e58d2351dde16a484bd415d4595297633bb08f03db6a073",
             "t10k-labels-idx1-ubyte.gz": "67da17c76eaffca5446c3361aaab5c3cd6d1c2608764d35dfb1850b086bf8dd5",
         },
+    ),
+    "cifar10": Download(
+        "https://www.cs.toronto.edu/~kriz/",
+        {"cifar-10-binary.tar.gz": "c4a38c50a1bc5f3a1c5537f2155ab9d68f9f25eb1ed8d9ddda3db29a59bca1dd"},
+    ),
+    "eurosat": Download(  # TorchGeo's copy of the authors' archive
+        "https://huggingface.co/datasets/torchgeo/eurosat/resolve/c877bcd43f099cd0196738f714544e355477f3fd/",
+        {"EuroSAT.zip": EUROSAT_ARCHIVE},
     ),
 }
 _TIMEOUT_S = 20
@@ -61,3 +70,9 @@ def fetch(name: str) -> Path:
             f"Without internet, run `sagsin-fetch {name}` elsewhere and share $SAGSIN_DATA, or set data.root=FOLDER."
         ) from error
     return folder
+
+
+def fetch_archive(name: str) -> Path:
+    """Of a data set that is one file."""
+    (file,) = DOWNLOADS[name].sha256_by_file
+    return fetch(name) / file

@@ -14,7 +14,7 @@ from sagsin_cosim.core.errors import InputError
 MAX_VALUES = 2**31  # in one array: 8 GiB as float32
 _IDX_TYPES = {0x08: ">u1", 0x09: ">i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _READ_ERRORS = (OSError, EOFError, ValueError, zlib.error, zipfile.BadZipFile, NotImplementedError)
-_NPZ_ROLES = {
+ROLE_NAMES = {
     "x": {"x", "images", "image", "features", "data", "inputs"},
     "y": {"y", "labels", "label", "targets", "target"},
 }
@@ -84,17 +84,20 @@ def _find_idx(root: Path, split: str, content: str) -> Path:
 def _npz_members(members: list[str]) -> dict[str, str]:
     spellings = {
         (f"{role}_{split}" if split else role): {text for a in names for b in words for text in (a + b, b + a)}
-        for role, names in _NPZ_ROLES.items()
+        for role, names in ROLE_NAMES.items()
         for split, words in {**_NPZ_SPLITS, "": {""}}.items()
     }
+    # Masks are the labels only of a file that has no others.
+    letters_of = {member: re.sub(r"[-_ .]", "", member.removesuffix(".npy").lower()) for member in members}
+    if not any(letters in spellings[role] for letters in letters_of.values() for role in spellings if role[0] == "y"):
+        letters_of = {member: re.sub("masks?", "y", letters) for member, letters in letters_of.items()}
     found: dict[str, str] = {}
-    for member in members:
-        letters = re.sub(r"[-_ .]", "", member.removesuffix(".npy").lower())
+    for member, letters in letters_of.items():
         for role in (role for role in spellings if letters in spellings[role]):
             if found.setdefault(role, member) != member:
                 raise ValueError(f"both {found[role]} and {member} could be {role}")
     if "x_test" in found and "x_train" not in found:
-        found = {f"{role}_train" if role in _NPZ_ROLES else role: member for role, member in found.items()}
+        found = {f"{role}_train" if role in ROLE_NAMES else role: member for role, member in found.items()}
     if found.keys() == {"x_train", "y_train"}:
         found = {role[0]: member for role, member in found.items()}
     if found.keys() not in ({"x", "y"}, {"x_train", "y_train", "x_test", "y_test"}):

@@ -1,6 +1,6 @@
 """MNIST-M (Ganin et al. 2016): digits blended into colour photos, paired with the plain digits that they came from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -10,9 +10,10 @@ from msgspec import Meta
 
 from sagsin_cosim.core.errors import InputError
 from sagsin_cosim.core.keys import key
+from sagsin_cosim.learning.data.features import Features
 from sagsin_cosim.learning.data.public import is_public_file
-from sagsin_cosim.learning.data.sources import VALIDATION_HELP, Mnist, Mnist5k, hold_out, package_folder
-from sagsin_cosim.learning.dataset import Dataset, standardised
+from sagsin_cosim.learning.data.sources import HELD_OUT, VALIDATION_HELP, Mnist, Mnist5k, hold_out, package_folder
+from sagsin_cosim.learning.dataset import Dataset
 
 _SIDE = 28
 _MAX_PHOTO_SIDE = 1024  # larger photos are shrunk, so that a patch shows texture and memory stays bounded
@@ -56,18 +57,19 @@ class MnistM:
             plain, y_train, y_test = plain[rows], y_train[rows], y_test[test_rows]
             public, notes = False, {"mnist_m_root": self.root}
         if self.validation:
-            rows, y_train, test_rows, y_test = hold_out(np.arange(len(plain)), y_train, 0.2)
+            rows, y_train, test_rows, y_test = hold_out(np.arange(len(plain)), y_train, HELD_OUT)
             plain, shifted, x_test = plain[rows], shifted[rows], shifted[test_rows]
-        x_train = self._inputs(plain[:, None]).repeat(3, axis=1)
+        grey = self._inputs(plain[:, None])
+        x_train = replace(grey, values=grey.values.repeat(3, axis=1))
         data = Dataset(x_train, y_train, self._inputs(x_test), y_test, self._inputs(shifted), self.fraction, notes)
-        data.checksums_match = public
+        data.checksums_match, data.takes_model_scaling = public, True
         return data
 
-    def _inputs(self, images: np.ndarray) -> np.ndarray:
+    def _inputs(self, images: np.ndarray) -> Features:
         if self.side != _SIDE:
             pixels = torch.from_numpy(images.astype(np.float32))
             images = torch.nn.functional.interpolate(pixels, self.side, mode="bilinear", antialias=True).numpy()
-        return standardised(images)
+        return Features.of("the digits", images).standardised()
 
 
 def blend(digits: np.ndarray, photos: list[Path]) -> np.ndarray:

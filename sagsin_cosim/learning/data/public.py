@@ -5,6 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from sagsin_cosim.learning.data.images.files import File
+
 # SHA-256 of the unpacked IDX files, as copies are packed in many ways.
 _IDX_FILES = {
     "ba891046e6505d7aadcbbe25680a0738ad16aec93bde7f9b65e87a2fc25776db": "MNIST, training images",
@@ -21,6 +23,17 @@ _PACKAGED_FILES = {
     "8378025ad2519d649d02e32bd98990db4ab572357d9f09841c2fbfbb4fefad29": "scikit-learn's china.jpg",
     "a77f6ec41e353afdf8bdff2ea981b2955535d8d83294f8cfa49cf4e423dd5638": "scikit-learn's flower.jpg",
 }
+# SHA-256 of the binary edition's five training batches and its test batch.
+_CIFAR10_BATCHES = [
+    "cee916563c9f80d84e3cc88e17fdc0941787f1244f00a67874d45b261883ada5",
+    "a591ca11fa1708a91ee40f54b3da4784ccd871ecf2137de63f51ada8b3fa57ed",
+    "bbe8596564c0f86427f876058170b84dac6670ddf06d79402899d93ceea26f67",
+    "014e562d6e23c72197cc727519169a60359f5eccd8945ad5a09d710285ff4e48",
+    "755304fc0b379caeae8c14f0dac912fbc7d6cd469eb67a1029a08a39453a9add",
+    "8e2eb146ae340b09e24670f29cabc6326dba54da8789dab6768acf480273f65b",
+]
+EUROSAT_ARCHIVE = "8ebea626349354c5328b142b96d0430e647051f26efc2dc974c843f25ecf70bd"
+_EUROSAT_IMAGES = "8cf8663ceeb40404bc485654da288b112bb1773f21bc57d945e2c46aa1a05086"  # see `images_digest`
 
 
 def is_public_array(array: np.ndarray) -> bool:
@@ -34,3 +47,22 @@ def is_public_array(array: np.ndarray) -> bool:
 
 def is_public_file(path: Path) -> bool:
     return hashlib.sha256(path.read_bytes()).hexdigest() in _PACKAGED_FILES
+
+
+def is_cifar10(batches: list[np.ndarray]) -> bool:
+    return [hashlib.sha256(batch.data).hexdigest() for batch in batches] == _CIFAR10_BATCHES
+
+
+def is_eurosat(root: Path, files: list[File], labels: np.ndarray) -> bool:
+    """Whether `root` is the published archive, or these are its images, however they are packed."""
+    if root.is_file():
+        with root.open("rb") as archive:
+            if hashlib.file_digest(archive, "sha256").hexdigest() == EUROSAT_ARCHIVE:
+                return True
+    return images_digest(files, labels) == _EUROSAT_IMAGES
+
+
+def images_digest(files: list[File], labels: np.ndarray) -> str:
+    """SHA-256 of a line for each image, in order: its class, a space, and the SHA-256 of its file."""
+    lines = (f"{label} {hashlib.sha256(file.read()).hexdigest()}\n" for file, label in zip(files, labels, strict=True))
+    return hashlib.sha256("".join(lines).encode()).hexdigest()

@@ -11,10 +11,12 @@ import numpy as np
 from sagsin_cosim.core.errors import InputError
 from sagsin_cosim.core.keys import ProperShare, key
 from sagsin_cosim.learning.data.downloads import fetch
+from sagsin_cosim.learning.data.features import Features
 from sagsin_cosim.learning.data.formats import read_idx_folder, read_npz
 from sagsin_cosim.learning.data.public import is_public_array, is_public_file
-from sagsin_cosim.learning.dataset import Dataset, standardised
+from sagsin_cosim.learning.dataset import Dataset
 
+HELD_OUT = 0.2
 VALIDATION_HELP = "Scores on a fifth of the training set, which clients then do not get. For tuning"
 _LEAST_IMAGE_SIDE = 8
 
@@ -27,13 +29,30 @@ def package_folder(name: str) -> Path:
     return Path(spec.origin).parent
 
 
-def hold_out(x: np.ndarray, y: np.ndarray, fraction: float) -> list[np.ndarray]:
-    """Splits off `fraction` of each class. The split ignores the run's seed, so all runs share one test set."""
+def held_out_rows(y: np.ndarray, fraction: float) -> tuple[np.ndarray, np.ndarray]:
+    """The rows to keep, and `fraction` of each class; of all, at random, if the labels are no classes.
+
+    The split ignores the run's seed, so all runs share one test set.
+    """
     order = np.random.default_rng(0).permutation(len(y))
-    order = order[np.argsort((y if y.ndim == 1 else y.reshape(len(y), -1).argmax(1))[order], kind="stable")]
+    if (classes := _as_classes(y)) is not None:
+        order = order[np.argsort(classes[order], kind="stable")]
     held = np.diff(np.floor(np.arange(len(y) + 1) * fraction + 1e-9)) > 0
-    train, test = np.sort(order[~held]), np.sort(order[held])
-    return [x[train], y[train], x[test], y[test]]
+    return np.sort(order[~held]), np.sort(order[held])
+
+
+def hold_out(x: np.ndarray, y: np.ndarray, fraction: float) -> list[np.ndarray]:
+    """Training samples and labels, then test samples and labels."""
+    return [each[rows] for rows in held_out_rows(y, fraction) for each in (x, y)]
+
+
+def _as_classes(y: np.ndarray) -> np.ndarray | None:
+    """Of names, whole numbers or one-hot rows."""
+    if y.ndim == 2 and y.shape[1] > 1 and y.dtype.kind in "biuf":
+        return y.argmax(1) if ((y == 0) | (y == 1)).all() and (y.sum(1) == 1).all() else None
+    if y.size != len(y) or y.dtype.kind not in "biufSU" or (y.dtype.kind == "f" and (np.floor(y) != y).any()):
+        return None
+    return y.ravel()
 
 
 @dataclass(frozen=True)
@@ -53,9 +72,9 @@ class GreyImages:
         if len(x_train) != len(y_train):
             raise InputError(f"data.root: there are {len(x_train)} training images and {len(y_train)} labels.")
         if self.validation:
-            x_train, y_train, x_test, y_test = hold_out(x_train, y_train, 0.2)
-        data = Dataset(standardised(x_train)[:, None], y_train, standardised(x_test)[:, None], y_test)
-        data.checksums_match = self.is_public(arrays)
+            x_train, y_train, x_test, y_test = hold_out(x_train, y_train, HELD_OUT)
+        data = Dataset(x_train[:, None], y_train, x_test[:, None], y_test).scaled(Features.standardised)
+        data.checksums_match, data.takes_model_scaling = self.is_public(arrays), True
         return data
 
 
@@ -69,7 +88,7 @@ class Mnist5k(GreyImages):
 
     def read(self) -> list[np.ndarray]:
         table = np.loadtxt(self._path, np.uint8, delimiter=",")
-        return hold_out(table[:, :-1].reshape(-1, 28, 28), table[:, -1], 0.2)
+        return hold_out(table[:, :-1].reshape(-1, 28, 28), table[:, -1], HELD_OUT)
 
     def is_public(self, arrays: list[np.ndarray]) -> bool:
         return is_public_file(self._path)
@@ -92,7 +111,7 @@ class FashionMnist(Mnist):
 @dataclass(frozen=True)
 class Npz:
     root: str | None = key(None, "The `.npz` file. Required")
-    test_fraction: ProperShare = key(0.2, "The part of each class to hold out, if the file has no test set")
+    test_fraction: ProperShare = key(HELD_OUT, "The part to hold out, if the file has no test set")
     standardise: bool | None = key(None, "Scales each sample. `null`: images, unless the model reads them as ids")
 
     def __post_init__(self) -> None:
@@ -110,16 +129,10 @@ class Npz:
         data = Dataset(x_train, y_train, x_test, y_test)
         # Only types and shapes decide, since the values may be private.
         scaled = _are_images(x_train) if self.standardise is None else self.standardise
-        data.notes["standardised"] = scaled
         if self.standardise is None:
-            data.may_be_pixels = _may_be_flat_images(x_train)
-            if scaled:
-                data.unscaled = (
-                    (x_train, x_test) if x_train.dtype == x_test.dtype == np.uint8 else (data.x_train, data.x_test)
-                )
-        if scaled:
-            data.x_train, data.x_test = standardised(data.x_train), standardised(data.x_test)
-        return data
+            data.may_be_ids = scaled or _may_be_flat_images(x_train)
+            data.takes_model_scaling = scaled and x_train.dtype == x_test.dtype == np.uint8
+        return data.scaled(Features.standardised if scaled else Features.unscaled, standardised=scaled)
 
     def _a_label_a_row(self, name: str, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         if y.ndim == 2 and 1 in y.shape and x.shape[:1] == (y.size,):

@@ -1,4 +1,4 @@
-"""The `model` choices."""
+"""`model=mlp` and `model=cnn`, and what every built-in model shares."""
 
 import itertools
 import math
@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from sagsin_cosim.core.errors import InputError
 from sagsin_cosim.core.keys import key
+from sagsin_cosim.learning.data.features import has_channels_last
 
 MAX_PARAMETERS = 500_000_000
 
@@ -40,9 +41,7 @@ class Cnn:
     hidden: _Widths = key((64,), "Widths of the ReLU layers after them")
 
     def build(self, shape: tuple[int, ...], classes: int) -> nn.Module:
-        if len(shape) not in (2, 3):
-            raise InputError(f"model=cnn needs images, and the data's samples have shape {shape}.")
-        arrange = ChannelsFirst(shape)
+        arrange = arranging_images("cnn", shape)
         depth, height, width = arrange.shape
         layers: list[nn.Module] = [arrange]
         for channels in self.channels:
@@ -61,11 +60,17 @@ class ChannelsFirst(nn.Module):
 
     def __init__(self, shape: tuple[int, ...]) -> None:
         super().__init__()
-        self._channels_last = len(shape) == 3 and shape[2] <= 4 < shape[0]
+        self._channels_last = has_channels_last(shape)
         self.shape = (shape[2], *shape[:2]) if self._channels_last else (1, *shape)[-3:]
 
     def forward(self, x: Tensor) -> Tensor:
         return x.permute(0, 3, 1, 2) if self._channels_last else x.reshape(-1, *self.shape)
+
+
+def arranging_images(model: str, shape: tuple[int, ...]) -> ChannelsFirst:
+    if len(shape) not in (2, 3):
+        raise InputError(f"model={model} needs images, and the data's samples have shape {shape}.")
+    return ChannelsFirst(shape)
 
 
 def _dense_layers(widths: list[int]) -> list[nn.Module]:

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from sagsin_cosim.core.errors import InputError
-from sagsin_cosim.learning.dataset import EXACT_IN_FLOAT32, Dataset
+from sagsin_cosim.learning.data.features import EXACT_IN_FLOAT32, Colours
+from sagsin_cosim.learning.data.samples import Samples
+from sagsin_cosim.learning.dataset import Dataset
 from sagsin_cosim.learning.models.replica import Replica, blaming_model, is_scripted, same, tensors_of
 from sagsin_cosim.learning.models.tracing import Trace
 
@@ -22,14 +23,19 @@ class InputForm(NamedTuple):
     dtype: torch.dtype
     reads_ids: bool  # it looks its input up, so the values must reach it exactly
     rounds: bool  # the data has whole numbers that `dtype` cannot hold
+    colours: Colours | None = None  # the scaling of pixels that it was made for
+
+
+def probe_samples(data: Dataset, dtype: torch.dtype) -> Tensor:
+    """Unscaled if they may be ids."""
+    test = data.splits()["x_test"]
+    return Samples.of(test.unscaled() if data.may_be_ids else test, dtype)[torch.arange(PROBE_SAMPLES) % len(test)]
 
 
 def fit_input(module: nn.Module, data: Dataset, check: OutputCheck) -> InputForm:
     """Makes the module float32 where it runs so, and gives its lazy layers their shapes. Draws from torch."""
-    x_train, x_test = data.unscaled or (data.x_train, data.x_test)
-    arrays = [x for x in (x_train, x_test, data.x_shifted) if x is not None]
-    wide = any(x.itemsize > 4 for x in arrays)
-    stored = torch.from_numpy(x_test[np.arange(PROBE_SAMPLES) % len(x_test)])
+    splits = [each.unscaled() if data.may_be_ids else each for each in data.splits().values()]
+    wide = any(each.is_wide for each in splits)
     dtypes = [torch.int64, torch.float64, torch.float32] if wide else [torch.float32, torch.int64]
     attempts = [(dtype, False) for dtype in dtypes]
     own_dtypes = {name: tensor.dtype for name, tensor in tensors_of(module).items()}
@@ -40,11 +46,11 @@ def fit_input(module: nn.Module, data: Dataset, check: OutputCheck) -> InputForm
 
     failures = {}
     for dtype, as_built in attempts:
-        if dtype == torch.int64 and not all(map(_is_whole, arrays)):
+        if dtype == torch.int64 and not all(each.is_whole for each in splits):
             continue
         for name, tensor in tensors_of(module).items() if as_built else ():
             tensor.data = tensor.data.to(own_dtypes.get(name, tensor.dtype))
-        x = stored.to(dtype)
+        x = probe_samples(data, dtype)
         try:
             output, casts = _first_pass(module, x)
         except InputError as error:
@@ -62,10 +68,6 @@ def fit_input(module: nn.Module, data: Dataset, check: OutputCheck) -> InputForm
     # An id past the end of a table shows only once the ids are integers.
     integers = failures.get((torch.int64, False))
     raise InputError(f"{first}\n{integers}" if integers else str(first)) from first
-
-
-def _is_whole(x: np.ndarray) -> bool:
-    return x.dtype.kind != "f" or all(np.array_equal(part, np.trunc(part)) for part in np.array_split(x, 64))
 
 
 def _make_dense(module: nn.Module) -> None:
