@@ -13,7 +13,18 @@ from sagsin_cosim.results.store.cells import column_names
 HELD_OUT = "held_out"  # the column of clients.csv that counts those samples
 _MOST_NAME_BYTES = 60
 # What summary.json and the reports derive from the tables, or show beside the scores.
-_DERIVED = ("score", "bytes", "time", "energy", "learning_energy", "rounds", "data_up", "data_down", "simulated_time")
+_DERIVED = (
+    "score",
+    "client_scores",
+    "bytes",
+    "time",
+    "energy",
+    "learning_energy",
+    "rounds",
+    "data_up",
+    "data_down",
+    "simulated_time",
+)
 
 
 class Target(NamedTuple):

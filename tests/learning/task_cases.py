@@ -48,6 +48,11 @@ class Weighted(Classification):
         return functional.cross_entropy(outputs, targets, torch.tensor([1.0, 5, 0.2]))
 
 
+class Doubled(Segmentation):
+    def loss(self, outputs, targets):
+        return 2 * self.losses(outputs, targets)
+
+
 class Case(NamedTuple):
     task: Any
     labels: np.ndarray
@@ -84,6 +89,13 @@ CASES = {
     ),
     "dice": Case(Dice(), MASKS % 2, functools.partial(pixel_net, 1), Dice().loss),
     "weighted classes": Case(Weighted(), NUMBERS.argmax(1), MLP, Weighted().loss),
+    "doubled": Case(
+        Doubled(),
+        np.where(UNLABELLED, 255, MASKS).astype(np.uint8),
+        functools.partial(pixel_net),
+        lambda out, y: 2 * functional.cross_entropy(out, y.long(), ignore_index=255),
+    ),
+    "huber on booleans": Case(nn.HuberLoss(), NUMBERS > 0, MLP, lambda out, y: functional.huber_loss(out, y.float())),
     "torch's huber": Case(nn.HuberLoss(), NUMBERS, MLP, functional.huber_loss),
 }
 

@@ -34,8 +34,9 @@ class OwnTask:
     separable = False
 
     def __init__(self, given: Any) -> None:
-        self._given = given
         self._base: Any = copy.copy(given) if isinstance(given, BuiltInTask) else None
+        self._given = given = self._base or given  # so that its loss can call the inherited one, once that has read
+        self._whole_labels_as = torch.float32 if isinstance(given, Multilabel) else torch.int64
         self._loss: Any = getattr(given, "loss", self._base.losses if self._base else given)
         self._scores = getattr(given, "scores", None)
         self.scoring: Scoring | None = None
@@ -72,18 +73,33 @@ class OwnTask:
         if not isinstance(output, Tensor) or output.shape[:1] != (samples,):
             raise unfit_output(output, samples, "one tensor with a row a sample", when)
         labels = torch.from_numpy(targets.test[np.arange(samples) % len(targets.test)])
+        try:
+            self._try_loss(output, labels)
+        except InputError as error:
+            if self._handed(labels).is_floating_point():
+                raise
+            # Some of torch's losses take only int64 and others only float32, and the labels cannot say which.
+            self._whole_labels_as = torch.float32
+            try:
+                self._try_loss(output, labels)
+            except InputError as other:
+                self._whole_labels_as = torch.int64
+                raise InputError("\n".join(dict.fromkeys(map(str, (error, other))))) from error
+
+    def _try_loss(self, output: Tensor, labels: Tensor) -> None:
         with torch.enable_grad():
-            outputs = output.detach().float().requires_grad_().clone()
-            with _NoCrossedSamples(samples):
-                losses = self.losses(outputs, labels)
-            again = self.losses(output.detach().float().clone(), labels)
-        if not torch.allclose(losses, again, equal_nan=True):
-            raise InputError(
-                "task: with the same outputs and targets its loss gives another value, so the run could not be "
-                "repeated. Keep no state in it, and leave random draws to the model or to train.augment."
-            )
-        if not losses.requires_grad:
-            raise InputError("task: its loss has no gradient. Make it from the outputs with torch's operations.")
+            outputs = output.detach().float().requires_grad_()
+            with _NoCrossedSamples(len(outputs)):
+                losses = self.losses(outputs.clone(), labels)
+            if not losses.requires_grad:
+                raise InputError("task: its loss has no gradient. Make it from the outputs with torch's operations.")
+            with _blaming("loss", outputs, self._handed(labels)):
+                losses.sum().backward()
+            if not torch.allclose(losses, self.losses(outputs.clone(), labels), equal_nan=True):
+                raise InputError(
+                    "task: with the same outputs and targets its loss gives another value, so the run could not be "
+                    "repeated. Keep no state in it, and leave random draws to the model or to train.augment."
+                )
 
     def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
         with _blaming("loss", outputs, targets := self._handed(targets)):
@@ -100,8 +116,7 @@ class OwnTask:
 
     def _handed(self, targets: Tensor) -> Tensor:
         """A copy, as a user's code may work in place, of the type that torch's losses take."""
-        is_float = targets.is_floating_point() or isinstance(self._base, Multilabel)
-        return targets.to(torch.float32 if is_float else torch.int64, copy=True)
+        return targets.to(torch.float32 if targets.is_floating_point() else self._whole_labels_as, copy=True)
 
     def tally(self, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         return outputs, targets
