@@ -13,6 +13,7 @@ from sagsin_cosim.core.errors import InputError
 from sagsin_cosim.core.keys import NotNegative, Positive, ProperShare, key
 from sagsin_cosim.learning.dataset import tail_length
 from sagsin_cosim.learning.loss import Loss
+from sagsin_cosim.learning.optimizers import Adam, Optimizer, Sgd
 from sagsin_cosim.learning.settings import TrainSettings
 
 
@@ -102,3 +103,10 @@ class Fml:
             support.hessian_product(theta, g).add_to(g, -lr)
             return query.follow(g, self.meta_lr)
         return query.follow(outer, self.meta_lr)
+
+
+def only_decay_moves_idle_weights(algorithm: Algorithm, optimizer: Optimizer) -> bool:
+    """Whether a job scales all weights that have no gradient by one factor, so that one can stand for them all."""
+    if type(algorithm) is FedProx:  # Adam would even out the pull
+        return type(optimizer) is Sgd
+    return type(algorithm) in (FedAvg, Fml) and type(optimizer) in (Sgd, Adam)

@@ -53,12 +53,13 @@ class Scorer:
 
         def adapt(half: Tensor) -> Tensor:
             rows = half[None, :samples]
-            weights = self.backprop.layout.stack([vector])
+            weights = self.backprop.weights_of([vector])
             shares, real = weights.new_full(rows.shape, 1 / samples), np.ones(rows.shape, bool)
             for step in range(steps):
                 batch = Batch(self.x[rows], self.y[rows], shares, real, np.array([batches + step]), step)
                 self.backprop.gradient(weights, batch, clip).add_to(weights, -lr)
-            return weights
+            self.backprop.read_change(weights, 0, vector, change := torch.empty_like(vector))
+            return change.add_(vector)
 
         models = zip(self.workers.map(adapt, halves), reversed(halves), strict=True)
         return self._whole(

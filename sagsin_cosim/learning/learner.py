@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from sagsin_cosim.core.errors import InputError
 from sagsin_cosim.core.scores import ADAPTED, CLIENT_SPREAD, Scoring
 from sagsin_cosim.core.streams import stream
-from sagsin_cosim.learning.algorithms import Algorithm, Fml, plan_of
+from sagsin_cosim.learning.algorithms import Algorithm, Fml, only_decay_moves_idle_weights, plan_of
 from sagsin_cosim.learning.data.augment import choose_augmentation
 from sagsin_cosim.learning.data.loading import hold, load
 from sagsin_cosim.learning.data.partitions import ByGroup, Dirichlet, Partition, Shards
@@ -25,6 +25,7 @@ from sagsin_cosim.learning.models.building import build_module
 from sagsin_cosim.learning.models.built_in import ModelFactory
 from sagsin_cosim.learning.models.layout import Layout
 from sagsin_cosim.learning.models.probe import Traits, probe
+from sagsin_cosim.learning.models.replica import tensors_of
 from sagsin_cosim.learning.optimizers import Optimizer
 from sagsin_cosim.learning.process import one_thread, standard_settings
 from sagsin_cosim.learning.settings import EvaluationSettings, TrainSettings
@@ -107,7 +108,7 @@ class Learner:
             self._module, form, saved = build_module(model, dataset, targets.outputs, check, train, seed)
             x, x_test, data_notes = hold(dataset, form, shards + self._held_rows)
             traits = probe(self._module, x_test, check, train.batch_size)
-            self._layout = Layout(self._module, traits.trained, traits.statistics)
+            self._layout = Layout(tensors_of(self._module), traits.trained, traits.statistics)
             self.size, self.parameter_size = self._layout.size, self._layout.parameter_size
             if saved:
                 self._layout.initial = saved.vector(self.size)
@@ -136,8 +137,9 @@ class Learner:
             x, x_test = x.to(self.device), x_test.to(self.device)
             y, y_test = (torch.from_numpy(each).to(self.device) for each in (targets.train, targets.test))
             clips = protection.sample_clip < math.inf or getattr(algorithm, "clip", "unknown") is not None
+            trims = only_decay_moves_idle_weights(algorithm, optimizer) and not protection.gradient_std
             module, augment = self._module.to(self.device), choose_augmentation(train.augment, x_test, y_test)
-            self._backprop = choose_backprop(module, task, self._layout, traits, x_test, y_test, clips)
+            self._backprop = choose_backprop(module, task, self._layout, traits, x_test, y_test, clips, trims)
         self._training = LocalTraining(
             self._backprop, algorithm, optimizer, train, augment, protection, x, y, shards, demands, seed
         )

@@ -56,7 +56,7 @@ class Loss:
             raise InputError("algorithm: privacy=record allows one gradient for each batch of the plan.")
         self._spent = True
         gradient = self._backprop.gradient(weights, self._batch, min(clip, self._sample_clip))
-        return NoisedGradient(gradient, self._noises, self._backprop.layout, weights)
+        return NoisedGradient(gradient, self._noises, self._backprop.cohort_layout, weights)
 
     def descend(self, lr: float, *, clip: float | None = None, pull: float = 0) -> None:
         """One step of the optimiser for the cohort's weights, down this loss + (`pull` ÷ 2)·‖weights − start‖²."""
@@ -70,7 +70,7 @@ class Loss:
     def follow(self, gradient: Gradient | Tensor, lr: float, *, pull: float = 0) -> None:
         """Like `descend`, for a gradient that a loss gave, or a tensor like the weights."""
         if isinstance(gradient, Tensor):
-            gradient = FlatGradient(self._backprop.layout, gradient)
+            gradient = FlatGradient(self._backprop.cohort_layout, gradient)
         if self._descent.is_plain and not pull:
             return gradient.add_to(self._descent.weights, -lr)
         with self._descent.step(lr, pull) as receive:
@@ -85,4 +85,4 @@ class Loss:
 
     def trainable(self, weights: Tensor) -> Tensor:
         """The part that holds parameters, without the running statistics."""
-        return weights[: len(self._batch.x) * self._backprop.layout.parameter_size]
+        return weights[: len(self._batch.x) * self._backprop.cohort_layout.parameter_size]

@@ -92,7 +92,7 @@ class LocalTraining:
         start = backprop.weights_of([job.start for job in jobs])
         # These steps never look at the start, which spares a pass over all the weights.
         weights = start if type(self.algorithm).step in (FedAvg.step, Fml.step) else start.clone()
-        descent = Descent(self.optimizer, backprop.layout, weights, start, spare)
+        descent = Descent(self.optimizer, backprop.cohort_layout, weights, start, spare)
         # A client whose plan is shorter is read out at its last step. What its weights do after that is never seen.
         for done, losses in enumerate(itertools.chain(self._steps(jobs, descent), [None])):
             for i in (i for i, job in enumerate(jobs) if self.demands[job.client].steps == done):

@@ -147,6 +147,8 @@ def test_common_modules_keep_the_fast_paths(name):
 
 def test_dropout_keeps_the_fast_path_for_clipping():
     learner = learner_of(lambda: stack(nn.Conv2d(2, 3, 2), nn.Dropout(), nn.Dropout2d()), privacy=RecordPrivacy())
+    assert learner._backprop.clips_alone()
+    learner = learner_of(lambda: stack(nn.ConvTranspose2d(2, 3, 2), nn.Dropout()), privacy=RecordPrivacy())
     assert learner._backprop.maps_samples
 
 
@@ -192,7 +194,7 @@ def test_a_checkpoint_replays_its_dropout_while_other_threads_draw():
     def learner(run):
         return learner_of(lambda: dense(lambda net, h: run(net.layer, h), layer=nn.Sequential(nn.Dropout(), nn.Tanh())))
 
-    expected = updates_of(learner(lambda layer, h: layer(h)))
+    expected = updates_of(learner(lambda layer, h: layer(h) if h.isfinite().all() else h))  # has no graph either
     for reentrant in (False, True):
         checkpointed = learner(functools.partial(checkpoint, use_reentrant=reentrant))
         assert checkpointed._backprop._traits.draws_backward and torch.equal(updates_of(checkpointed), expected)

@@ -174,7 +174,7 @@ def test_a_diverged_client_harms_no_other():
     clean = updates_of(learner, jobs)
     jobs[0] = Job(0, learner.initial() * np.nan, 0)
     assert torch.equal(updates_of(learner, jobs)[1:], clean[1:])
-    assert learner.evaluate(jobs[0].start).accuracy == 0
+    assert learner.evaluate(jobs[0].start).score == 0
 
 
 def test_a_round_is_trained_as_it_is_read():

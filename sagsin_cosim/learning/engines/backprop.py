@@ -55,6 +55,7 @@ class Backprop:
         self, module: nn.Module, task: Task, layout: Layout, traits: Traits, sample: Tensor, pattern: nn.Module | None
     ) -> None:
         self.layout, self.task = layout, task
+        self.cohort_layout = layout  # of the weights that train, which an engine may keep in another order
         self._original = Replica(module)
         self._traits = traits
         self._sample = sample
@@ -80,7 +81,7 @@ class Backprop:
         return standard_settings(self._sample.device)
 
     def weights_of(self, vectors: list[Tensor]) -> Tensor:
-        """A cohort's weights, in `layout`, from each client's model as it travels."""
+        """A cohort's weights, in `cohort_layout`, from each client's model as it travels."""
         return self.layout.stack(vectors)
 
     def read_change(self, weights: Tensor, client: int, start: Tensor, change: Tensor) -> None:
@@ -106,9 +107,9 @@ class Backprop:
         # A module that squeezes its output loses the batch's axis when that has one sample.
         return outputs.reshape(samples, *self._traits.output_shape)
 
-    def outputs(self, weights: Tensor, x: Tensor, batches: int = 0) -> Tensor:
+    def outputs(self, vector: Tensor, x: Tensor, batches: int = 0) -> Tensor:
         """The output, in evaluation mode, of one model that has been trained on this many batches."""
-        tensors = self._tensors(weights if self._traits.simple else weights.clone(), 0, batches)
+        tensors = self._tensors(vector if self._traits.simple else vector.clone(), 0, batches)
         with self._lent(tensors) as replica, torch.no_grad(), self._randomness(0), blaming_model("on", x):
             replica.module.eval()
             return self._by_sample(self._forward(replica.module, x), len(x)).to(torch.float32, copy=True)

@@ -1,5 +1,6 @@
 """Chooses the fastest way to a module's gradients that gives what the plain way does."""
 
+import contextlib
 import math
 import warnings
 from collections.abc import Callable
@@ -11,69 +12,103 @@ from torch import Tensor, nn
 from sagsin_cosim.learning.data.samples import Samples
 from sagsin_cosim.learning.engines.backprop import Backprop, Batch
 from sagsin_cosim.learning.engines.dense import DenseBackprop, is_dense
+from sagsin_cosim.learning.engines.graph.engine import GraphBackprop
+from sagsin_cosim.learning.engines.graph.nodes import UnsuitedError
 from sagsin_cosim.learning.engines.mapped import MappedBackprop
 from sagsin_cosim.learning.models.layout import Layout
-from sagsin_cosim.learning.models.probe import Traits, perturbed
+from sagsin_cosim.learning.models.probe import BATCH_COUNTER, Traits, perturbed
 from sagsin_cosim.learning.models.replica import close, copy_of
 from sagsin_cosim.learning.tasks.base import Task
 
 _SAMPLES = 4
 _CLIP = 1e-3  # so low that every sample's norm counts
+_LEAST_GRAPH_FLOPS = 1e5  # of a sample. Below it, calls take most of the time, and a cohort shares them
 
 
 def choose_backprop(
-    module: nn.Module, task: Task, layout: Layout, traits: Traits, x: Samples, y: Tensor, clips: bool
+    module: nn.Module, task: Task, layout: Layout, traits: Traits, x: Samples, y: Tensor, clips: bool, trims: bool
 ) -> Backprop:
-    """`x` and `y` are the server's test set. `clips` says whether a sample's gradient may be clipped."""
-    sample = x[:1][0]
-    if traits.simple and task.separable:
-        return (DenseBackprop if is_dense(module) and task.separable else MappedBackprop)(
-            module, task, layout, traits, sample, copy_of(module)
-        )
-    plain = Backprop(module, task, layout, traits, sample, None)
-    if not traits.copyable:
+    """`x` and `y` are the server's test set. `clips` says whether a sample's gradient may be clipped, and `trims`
+    whether nothing but decay moves a weight that has no gradient."""
+    parts = module, task, layout, traits, x[:1][0]
+    if traits.simple and is_dense(module) and task.separable:
+        return DenseBackprop(*parts, copy_of(module))
+    plain = Backprop(*parts, None)
+    trial = _Trial(plain, x, y)
+    if (pattern := copy_of(module) if traits.simple else _faithful_copy(parts, traits, trial)) is None:
         return plain
 
-    generator = torch.Generator().manual_seed(0)
-    first, second = (layout.initial.to(x.device, copy=True) for _ in range(2))
-    for vector in first, second:
-        vector[: layout.parameter_size] = perturbed(vector[: layout.parameter_size], generator)
+    mapped = MappedBackprop(*parts, pattern)
+    is_mappable = traits.mappable and traits.mixing_layer is None and layout.is_float32
+    is_small = is_mappable and not traits.generators and traits.flops < _LEAST_GRAPH_FLOPS
+    maps_clients = is_small and (traits.simple or trial.maps_clients(mapped))
+    if not maps_clients and _may_have_graph(traits, layout) and x.device.type == "cpu":
+        with contextlib.suppress(UnsuitedError):
+            graph = GraphBackprop(*parts, pattern)
+            graph.prepare(x[: 8 * _SAMPLES], trial.first, trims)
+            needs_map = is_mappable and clips and not graph.clips_alone()
+            graph.maps_samples = needs_map and (traits.simple or trial.maps_samples(mapped, traits))
+            return graph
+    if not is_mappable:
+        return Backprop(*parts, pattern)
+    if not traits.simple:
+        # A cohort has one seed, and samples that are mapped draw in another order than they do in turn.
+        mapped.maps_clients = maps_clients or (not is_small and not traits.generators and trial.maps_clients(mapped))
+        mapped.maps_samples = clips and trial.maps_samples(mapped, traits)
+    return mapped
 
-    def batch(clients: int, samples: int) -> Batch:
-        rows = (torch.arange(clients * samples, device=x.device) % len(x)).view(clients, samples)
-        return Batch(x[rows], y[rows], first.new_ones(rows.shape), np.ones(rows.shape, bool), np.zeros(clients, int))
 
-    one = batch(1, _SAMPLES)
+def _may_have_graph(traits: Traits, layout: Layout) -> bool:
+    counts_its_own = any(not name.endswith(BATCH_COUNTER) for name in traits.counters)
+    return layout.is_float32 and set(traits.generators) <= {"torch"} and not (counts_its_own or traits.scratch)
+
+
+class _Trial:
+    """Holds a faster way to the plain one, on a few test samples and two models near the first."""
+
+    def __init__(self, plain: Backprop, x: Samples, y: Tensor) -> None:
+        self.plain, self._x, self._y = plain, x, y
+        layout, generator = plain.layout, torch.Generator().manual_seed(0)
+        self.first, self._second = (layout.initial.to(x.device, copy=True) for _ in range(2))
+        for vector in self.first, self._second:
+            vector[: layout.parameter_size] = perturbed(vector[: layout.parameter_size], generator)
+
+    def batch(self, clients: int, samples: int) -> Batch:
+        rows = (torch.arange(clients * samples, device=self._x.device) % len(self._x)).view(clients, samples)
+        shares, real = self.first.new_ones(rows.shape), np.ones(rows.shape, bool)
+        return Batch(self._x[rows], self._y[rows], shares, real, np.zeros(clients, int))
+
+    def maps_clients(self, mapped: MappedBackprop) -> bool:
+        if mapped.cohort_size(1) == 1:
+            return False
+        pair, cohort = mapped.layout.stack([self.first, self._second]), self.batch(2, _SAMPLES)
+        return _agree(lambda: mapped.mapped_gradient(pair, cohort), lambda: _gradient(self.plain, pair, cohort))
+
+    def maps_samples(self, mapped: MappedBackprop, traits: Traits) -> bool:
+        few = self.batch(1, 1 if traits.generators else _SAMPLES)
+
+        def clipped() -> Tensor:
+            mapped.add_mapped_clipped(total := torch.zeros_like(self.first), self.first.clone(), few, 0, _CLIP)
+            return total
+
+        return _agree(clipped, lambda: _gradient(self.plain, self.first, few, _CLIP))
+
+
+def _faithful_copy(
+    parts: tuple[nn.Module, Task, Layout, Traits, Tensor], traits: Traits, trial: _Trial
+) -> nn.Module | None:
+    if not traits.copyable:
+        return None
+    plain, first, one = trial.plain, trial.first, trial.batch(1, _SAMPLES)
     outputs = plain.outputs(first, one.x[0])
     try:
-        pattern = copy_of(module)
+        pattern = copy_of(parts[0])
     except Exception:  # it holds what cannot be copied, such as an open file or a list of its last outputs
-        return plain
+        return None
     # The original is in the other mode each time that a copy runs, which shows a copy that still looks at it.
-    copies = Backprop(module, task, layout, traits, sample, pattern)
-    if not (
-        _agree(lambda: _gradient(copies, first, one), lambda: _gradient(plain, first, one))
-        and _agree(lambda: copies.outputs(first, one.x[0]), lambda: outputs)
-    ):
-        return plain
-    if not (traits.mappable and task.separable) or traits.mixing_layer is not None or not layout.is_float32:
-        return copies
-
-    mapped = MappedBackprop(module, task, layout, traits, sample, pattern)
-    # A cohort has one seed, and samples that are mapped draw in another order than they do in turn.
-    pair, cohort, few = layout.stack([first, second]), batch(2, _SAMPLES), batch(1, 1) if traits.generators else one
-    mapped.maps_clients = (
-        not traits.generators
-        and mapped.cohort_size(1) > 1
-        and _agree(lambda: mapped.mapped_gradient(pair, cohort), lambda: _gradient(plain, pair, cohort))
-    )
-
-    def clipped() -> Tensor:
-        mapped.add_mapped_clipped(total := torch.zeros_like(first), first.clone(), few, 0, _CLIP)
-        return total
-
-    mapped.maps_samples = clips and _agree(clipped, lambda: _gradient(plain, first, few, _CLIP))
-    return mapped
+    copies = Backprop(*parts, pattern)
+    trains_alike = _agree(lambda: _gradient(copies, first, one), lambda: _gradient(plain, first, one))
+    return pattern if trains_alike and _agree(lambda: copies.outputs(first, one.x[0]), lambda: outputs) else None
 
 
 def _gradient(engine: Backprop, weights: Tensor, batch: Batch, clip: float = math.inf) -> Tensor:

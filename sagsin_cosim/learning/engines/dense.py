@@ -52,8 +52,8 @@ class DenseBackprop(Backprop):
         with super().running(), fast_products():
             yield
 
-    def outputs(self, weights: Tensor, x: Tensor, batches: int = 0) -> Tensor:
-        return _forward(_layers(self.layout, weights), x[None])[-1][0]
+    def outputs(self, vector: Tensor, x: Tensor, batches: int = 0) -> Tensor:
+        return _forward(_layers(self.layout, vector), x[None])[-1][0]
 
     def gradient(self, weights: Tensor, batch: Batch, clip: float = math.inf) -> Gradient:
         layers = _layers(self.layout, weights)

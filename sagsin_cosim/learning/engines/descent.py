@@ -45,20 +45,27 @@ class Descent:
         seen: set[str] = set()
         shared: list[tuple[Future[None], Callable[[], None]]] = []
 
+        def finish_shared() -> None:
+            while shared:
+                future, work = shared.pop()
+                work() if future.cancel() else future.result()
+
         def receive(name: str, term: Term) -> None:
             seen.add(name)
             work = functools.partial(self._move, name, term, lr, pull, waiting)
-            if isinstance(term, Whole) or (future := self._spare(work)) is None:
+            if isinstance(term, Whole):
+                finish_shared()  # a layer's input may be this very parameter
                 work()
-            else:
+            elif future := self._spare(work):
                 shared.append((future, work))
+            else:
+                work()
 
         try:
             yield receive
             for name in self._views.keys() - seen if pull else ():
                 receive(name, Whole(self.weights.new_zeros(())))
-            for future, work in reversed(shared):
-                work() if future.cancel() else future.result()
+            finish_shared()
         finally:
             if shared:
                 wait([future for future, _ in shared if not future.cancel()])

@@ -3,9 +3,7 @@
 import itertools
 
 import torch
-from torch import Tensor, nn
-
-from sagsin_cosim.learning.models.replica import tensors_of
+from torch import Tensor
 
 
 class Layout:
@@ -15,10 +13,10 @@ class Layout:
     A layer is then one dense block for a batched product, and arithmetic on whole models is still one operation.
     """
 
-    def __init__(self, module: nn.Module, parameters: list[str], statistics: list[str]) -> None:
+    def __init__(self, named: dict[str, Tensor], parameters: list[str], statistics: list[str]) -> None:
         self.parameters, self.statistics = parameters, statistics
-        named = tensors_of(module)
-        self._dtypes = {name: named[name].dtype for name in parameters + statistics}
+        self.names = parameters + statistics
+        self._dtypes = {name: named[name].dtype for name in self.names}
         self.is_float32 = set(self._dtypes.values()) == {torch.float32}
         tensors = {name: as_real(named[name].detach()) for name in self._dtypes}
         self._sizes = [tensor.numel() for tensor in tensors.values()]

@@ -1,0 +1,239 @@
+"""Layers that hand on their weight's gradient as its factors, so that it can be multiplied straight into the weight.
+
+Maps of features are channels-last throughout, as that is what the fast kernels take.
+"""
+
+import functools
+from typing import Any, NamedTuple, Protocol
+
+import torch
+from torch import Tensor, nn
+
+from sagsin_cosim.learning.engines.gradients import Product, Term, Whole
+from sagsin_cosim.learning.engines.graph.program import Pass
+
+Pair = tuple[int, int]
+Window = tuple[slice, slice]  # of a kernel's rows and columns
+
+_CHANNELS_LAST = torch.channels_last
+_BACKWARD = torch.ops.aten.convolution_backward.default
+
+
+class Layer(Protocol):
+    def forward(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> tuple[Tensor, Any]:
+        """The output, which is no view, and what to keep for the way back."""
+
+    def backward(self, change: Tensor, kept: Any, to_input: bool, to_bias: bool) -> tuple[Any, Any, Term]:
+        """From the gradient at the output: those of the input and the bias, if wanted, and the weight's."""
+
+
+class _Applied(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, bias: Any, _: Any, weight: Tensor, layer: Layer, name: Any, run: Pass) -> Tensor:
+        output, kept = layer.forward(x.detach(), weight, bias)
+        ctx.parts = [layer, kept, name, run]
+        return output
+
+    @staticmethod
+    def backward(ctx: Any, change: Tensor) -> tuple[Any, ...]:
+        layer, kept, name, run = ctx.parts
+        ctx.parts.clear()
+        to_input, to_bias, term = layer.backward(change, kept, *ctx.needs_input_grad[:2])
+        if name is not None:
+            run.receive(name, term)
+        return to_input, to_bias, None, None, None, None, None
+
+
+def apply(x: Tensor, weight: Tensor, bias: Tensor | None, layer: Layer, name: str | None, run: Pass) -> Tensor:
+    """`name` is the weight's, if it is trained."""
+    return _Applied.apply(x, bias, None if name is None else run.anchor, weight, layer, name, run)
+
+
+def _multiply(rows: Tensor, matrix: Tensor, bias: Tensor | None, out: Tensor) -> None:
+    torch.mm(rows, matrix.T, out=out)
+    if bias is not None:
+        out.add_(bias)
+
+
+class Linear:
+    def forward(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> tuple[Tensor, Any]:
+        rows, output = x.reshape(-1, x.shape[-1]), x.new_empty(*x.shape[:-1], len(weight))
+        _multiply(rows, weight, bias, output.view(-1, len(weight)))
+        return output, (rows, weight)
+
+    def backward(self, change: Tensor, kept: Any, to_input: bool, to_bias: bool) -> tuple[Any, Any, Term]:
+        rows, weight = kept
+        deltas = change.reshape(-1, len(weight))
+        inward = (deltas @ weight).view(*change.shape[:-1], -1) if to_input else None
+        return inward, deltas.sum(0) if to_bias else None, Product(rows[None], deltas[None])
+
+
+class Lookup(NamedTuple):
+    """An embedding. A step touches only the rows that it read."""
+
+    padding: int | None
+
+    def forward(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> tuple[Tensor, Any]:
+        output = weight.new_empty(*x.shape, weight.shape[1])
+        torch.index_select(weight, 0, ids := x.flatten(), out=output.view(len(ids), -1))
+        return output, ids
+
+    def backward(self, change: Tensor, kept: Tensor, to_input: bool, to_bias: bool) -> tuple[Any, Any, Term]:
+        deltas = change.reshape(len(kept), -1)
+        if self.padding is not None:
+            deltas = deltas.masked_fill((kept == self.padding)[:, None], 0)
+        return None, None, _TableRows(kept, deltas)
+
+
+class _TableRows(NamedTuple):
+    ids: Tensor
+    deltas: Tensor
+
+    def add_to(self, target: Tensor, scale: float, keep: float = 1) -> None:
+        _scaled(target, keep)[0].index_add_(0, self.ids, self.deltas * scale)
+
+
+def _scaled(target: Tensor, keep: float) -> Tensor:
+    return target if keep == 1 else target.mul_(keep) if keep else target.zero_()
+
+
+class Geometry(NamedTuple):
+    """Of a convolution on maps of one size."""
+
+    size: Pair
+    kernel: Pair
+    stride: Pair
+    padding: Pair
+    dilation: Pair
+    groups: int
+
+    def sources(self, axis: int) -> Tensor:
+        """By output place and tap, the input place along one axis, or −1 in the padding."""
+        size, kernel, stride, padding, dilation = (pair[axis] for pair in self[:5])
+        firsts = torch.arange(-padding, size + padding - dilation * (kernel - 1), stride)
+        places = firsts[:, None] + dilation * torch.arange(kernel)
+        return places.where((places >= 0) & (places < size), -1)
+
+    def live_taps(self) -> Window:
+        """The taps outside it see only padding, so they add nothing and have no gradient."""
+        live = [(self.sources(axis) >= 0).any(0).nonzero().flatten().tolist() or [0] for axis in (0, 1)]
+        return slice(live[0][0], live[0][-1] + 1), slice(live[1][0], live[1][-1] + 1)
+
+    def has_idle_taps(self) -> bool:
+        return self.live_taps() != (slice(0, self.kernel[0]), slice(0, self.kernel[1]))
+
+
+def as_2d(weight: Tensor, leading: int = 0) -> Tensor:
+    """A convolution along one axis is one on a map of height 1."""
+    return weight if weight.ndim == 4 + leading else weight.unsqueeze(2 + leading)
+
+
+class Sliding(NamedTuple):
+    """A convolution by oneDNN's own kernels, which are the fastest on large maps."""
+
+    geometry: Geometry
+
+    def forward(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> tuple[Tensor, Any]:
+        x, weight = channels_last(x), channels_last(as_2d(weight))
+        return torch.conv2d(x, weight, bias, *self.geometry[2:]), (x, weight)
+
+    def backward(self, change: Tensor, kept: Any, to_input: bool, to_bias: bool) -> tuple[Any, Any, Term]:
+        (x, weight), change = kept, channels_last(change)
+        term = Slid(self.geometry, x, weight, change)
+        to_each = _rows_of(change).sum(0) if to_bias else None
+        return term.gradient(0) if to_input else None, to_each, term
+
+
+class Slid(NamedTuple):
+    geometry: Geometry
+    x: Tensor
+    weight: Tensor
+    change: Tensor
+
+    def gradient(self, which: int) -> Tensor:
+        """0 for the input's, and 1 for the weight's."""
+        *spacing, groups = self.geometry[2:]
+        wanted = (which == 0, which == 1, False)
+        return _BACKWARD(self.change, self.x, self.weight, None, *spacing, False, (0, 0), groups, wanted)[which]
+
+    def add_to(self, target: Tensor, scale: float, keep: float = 1) -> None:
+        Whole(self.gradient(1)).add_to(as_2d(target, 1), scale, keep)
+
+
+class Gathering:
+    """A convolution as one matrix product, with a row for each output place. It has one group.
+
+    oneDNN would copy the weights into its own order for each call, which on small maps outlasts the arithmetic.
+    """
+
+    def __init__(self, geometry: Geometry, samples: int, is_trimmed: bool) -> None:
+        """`is_trimmed`: the weight that it will be given has only the live taps."""
+        self._window = geometry.live_taps() if geometry.has_idle_taps() and not is_trimmed else None
+        self._size, self._tables = (samples, *geometry.size), _tables(geometry, samples)
+        self._places = (samples, len(geometry.sources(0)), len(geometry.sources(1)))
+
+    def forward(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> tuple[Tensor, Any]:
+        taps = as_2d(weight).permute(0, 2, 3, 1)
+        matrix = (taps if self._window is None else taps[:, *self._window]).reshape(len(weight), -1)
+        rows = _rows_of(x)
+        if self._tables:
+            rows = _summed(rows, *self._tables[:2]).view(-1, matrix.shape[1])
+        samples, height, width = self._places
+        output = torch.empty(samples, len(weight), height, width, memory_format=_CHANNELS_LAST)
+        _multiply(rows, matrix, bias, _rows_of(output))
+        return output, (rows, matrix, x.shape[1])
+
+    def backward(self, change: Tensor, kept: Any, to_input: bool, to_bias: bool) -> tuple[Any, Any, Term]:
+        (rows, matrix, channels), deltas, inward = kept, _rows_of(change), None
+        if to_input:
+            inward = deltas @ matrix
+            if self._tables:
+                inward = _summed(inward.view(-1, channels), *self._tables[2:])
+            inward = inward.view(*self._size, channels).permute(0, 3, 1, 2)
+        return inward, deltas.sum(0) if to_bias else None, Taps(Product(rows[None], deltas[None]), self._window)
+
+
+class Taps(NamedTuple):
+    """The term of a kernel, from that of its live taps as a matrix."""
+
+    matrix: Term
+    window: Window | None
+
+    def add_to(self, target: Tensor, scale: float, keep: float = 1) -> None:
+        taps = as_2d(target, 1).permute(0, 1, 3, 4, 2)
+        if self.window is None:
+            return self.matrix.add_to(taps.view(*taps.shape[:2], -1), scale, keep)
+        live = _scaled(taps, keep)[:, :, *self.window]
+        self.matrix.add_to((term := torch.empty(live.shape)).flatten(2), scale, 0)
+        live += term
+        return None
+
+
+@functools.lru_cache(256)
+def _tables(geometry: Geometry, samples: int) -> tuple[Tensor, ...]:
+    """For `_summed`: the input place of each tap at each output place, and the reverse. Empty if no row moves."""
+    (height, width), window = geometry.size, geometry.live_taps()
+    rows, columns = geometry.sources(0)[:, None, window[0], None], geometry.sources(1)[None, :, None, window[1]]
+    inside = ((rows >= 0) & (columns >= 0)).flatten().repeat(samples)
+    sources = ((rows * width + columns).flatten() + height * width * torch.arange(samples)[:, None]).flatten()[inside]
+    if inside.all() and torch.equal(sources, torch.arange(samples * height * width)):
+        return ()
+    readers = inside.nonzero().flatten()[sources.argsort(stable=True)]
+    counts = sources.bincount(minlength=samples * height * width)
+    return sources, inside.cumsum(0) - inside.long(), readers, counts.cumsum(0) - counts
+
+
+def _summed(rows: Tensor, members: Tensor, starts: Tensor) -> Tensor:
+    """Sums of listed rows. An empty list gives zeros, as padding needs."""
+    return nn.functional.embedding_bag(members, rows.contiguous(), starts, mode="sum")
+
+
+def _rows_of(maps: Tensor) -> Tensor:
+    return maps.permute(0, 2, 3, 1).reshape(-1, maps.shape[1])
+
+
+def channels_last(maps: Tensor) -> Tensor:
+    """With one channel both orders are the same, and torch goes by the strides, which `contiguous` would keep."""
+    if maps.shape[1] == 1 and maps.stride(1) != 1:
+        return maps.reshape(maps.shape[0], *maps.shape[2:], 1).contiguous().permute(0, 3, 1, 2)
+    return maps.contiguous(memory_format=_CHANNELS_LAST)
