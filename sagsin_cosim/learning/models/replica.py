@@ -85,14 +85,24 @@ def separate_copy_of(module: nn.Module) -> nn.Module:
     """A copy with memory of its own, and the hooks of its parameters."""
     duplicate = copy.deepcopy(module, _detached_attributes(module))
     for old, new in zip(module.parameters(), duplicate.parameters(), strict=True):
-        if old.requires_grad and not nn.parameter.is_lazy(old):
-            if not new.is_leaf:  # as TorchScript leaves it
-                new.detach_().requires_grad_()
-            for hook in _registered(old.register_hook):
-                new.register_hook(hook)
-            for hook in _registered(old.register_post_accumulate_grad_hook):
-                new.register_post_accumulate_grad_hook(hook)
+        if old.requires_grad and not nn.parameter.is_lazy(old) and not new.is_leaf:  # as TorchScript leaves it
+            new.detach_().requires_grad_()
+        add_gradient_hooks(new, gradient_hooks(old))
     return duplicate
+
+
+def gradient_hooks(parameter: Tensor) -> dict[str, list[Callable[..., Any]]]:
+    """By the method that registers them."""
+    if not parameter.requires_grad or nn.parameter.is_lazy(parameter):
+        return {}
+    ways = "register_hook", "register_post_accumulate_grad_hook"
+    return {way: _registered(getattr(parameter, way)) for way in ways}
+
+
+def add_gradient_hooks(parameter: Tensor, hooks: dict[str, list[Callable[..., Any]]]) -> None:
+    for way, own in hooks.items():
+        for hook in own:
+            getattr(parameter, way)(hook)
 
 
 def _detached_attributes(module: nn.Module) -> dict[int, Any]:
