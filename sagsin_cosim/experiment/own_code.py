@@ -4,15 +4,14 @@ import ast
 import functools
 import os
 import sys
-import sysconfig
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-_PACKAGE = Path(__file__).parents[1]
-_OF_SYSTEM = "/proc", "/sys", "/etc", "/usr/share"
+from sagsin_cosim.core.user_files import is_a_users
+
 _opened: ContextVar[list[tuple[Path, int]] | None] = ContextVar("opened", default=None)
 
 
@@ -22,10 +21,10 @@ def module_files(target: str) -> set[Path]:
     They are read and not imported, as a module may be one for the simulator's process.
     """
     named = _along(target.replace(":", "."), [*sys.path, "."])
-    found, unread = set(named[-1:]), list(filter(_is_a_users, named))
+    found, unread = set(named[-1:]), list(filter(is_a_users, named))
     found.update(unread)
     while unread:
-        imported = set(filter(_is_a_users, _imported_by(unread.pop()))) - found
+        imported = set(filter(is_a_users, _imported_by(unread.pop()))) - found
         found |= imported
         unread += imported
     return found
@@ -56,12 +55,6 @@ def _imported_by(module: Path) -> Iterator[Path]:
                 yield from (Path(os.path.normpath(path)) for path in _along(name, folders))
 
 
-def _is_a_users(path: Path) -> bool:
-    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
-    others = [_PACKAGE, _PACKAGE.with_name("ns3_scenarios"), *map(Path, (sysconfig.get_path("stdlib"), *_OF_SYSTEM))]
-    return not is_installed and not any(path.is_relative_to(folder) for folder in others)
-
-
 @contextmanager
 def noting_reads(files: set[Path]) -> Iterator[None]:
     """Adds the user's data files that this thread reads through Python. One that it also writes is no input."""
@@ -74,7 +67,7 @@ def noting_reads(files: set[Path]) -> Iterator[None]:
         _opened.reset(token)
     written = {path for path, flags in opened if flags & (os.O_WRONLY | os.O_RDWR)}
     read = {path for path, _ in opened if path.suffix not in (".py", ".pyc")} - written
-    files.update(path for path in read if _is_a_users(path) and os.path.isfile(path))  # noqa: PTH113
+    files.update(path for path in read if is_a_users(path) and os.path.isfile(path))  # noqa: PTH113
 
 
 @functools.cache
