@@ -19,7 +19,7 @@ from sagsin_cosim.learning.data.partitions import ByGroup, Dirichlet, Partition,
 from sagsin_cosim.learning.dataset import Dataset, DataSource
 from sagsin_cosim.learning.engines.choice import choose_backprop
 from sagsin_cosim.learning.evaluation import Scorer, chunk_samples, hold_out, spread
-from sagsin_cosim.learning.hosts.base import Engine
+from sagsin_cosim.learning.hosts.base import Blueprint, Engine
 from sagsin_cosim.learning.hosts.workers import Workers
 from sagsin_cosim.learning.models.building import build_module
 from sagsin_cosim.learning.models.built_in import ModelFactory
@@ -139,7 +139,8 @@ class Learner:
             clips = protection.sample_clip < math.inf or getattr(algorithm, "clip", "unknown") is not None
             trims = only_decay_moves_idle_weights(algorithm, optimizer) and not protection.gradient_std
             module, augment = self._module.to(self.device), choose_augmentation(train.augment, x_test, y_test)
-            self._backprop = choose_backprop(module, task, self._layout, traits, x_test, y_test, clips, trims)
+            blueprint = Blueprint(module, task, self._layout, traits, x_test, y_test, clips, trims)
+            self._backprop = choose_backprop(*blueprint)
         self._training = LocalTraining(
             self._backprop, algorithm, optimizer, train, augment, protection, x, y, shards, demands, seed
         )
@@ -162,7 +163,7 @@ class Learner:
         self._adapts = bool(steps) and len(y_test) > 1
         extra = self.scoring.adapted * self._adapts + self.scoring.of_clients * bool(self.held_out)
         self.extra_metrics = tuple(score.name for score in extra)
-        self._host = engine.open(self._training, self._workers)  # last, so that no refusal leaves it open
+        self._host = engine.open(self._training, self._workers, blueprint)  # last, so no refusal leaves it open
 
     def initial(self) -> Tensor:
         """The model that a run starts from."""

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
+from sagsin_cosim.learning.hosts.base import Blueprint
 from sagsin_cosim.learning.hosts.workers import Workers
 from sagsin_cosim.learning.training import Job, LocalTraining
 
 
 @dataclass(frozen=True)
 class Local:
-    def open(self, training: LocalTraining, workers: Workers) -> "_Threads":
+    def open(self, training: LocalTraining, workers: Workers, blueprint: Blueprint) -> "_Threads":
         return _Threads(training, workers)
 
 
