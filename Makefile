@@ -35,7 +35,8 @@ validation: .venv/dev
 
 # DATA is a folder with Fashion-MNIST's four IDX files.
 bench: .venv/dev build/peers/installed
-	$(BIN)/python benchmarks/compare.py "$(or $(DATA),$(error Set DATA=FOLDER))" build/peers/bin/python
+	$(BIN)/python benchmarks/models.py build/peers/bin/python
+	$(if $(DATA),$(BIN)/python benchmarks/compare.py "$(DATA)" build/peers/bin/python,@echo "Set DATA=FOLDER for the MLP's table.")
 
 .venv/required: constraints.txt pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 import stock_tcp
-from measure import BIN, HERE, measure
+from measure import BIN, HERE, best_in_turn
 
 from sagsin_cosim.privacy import _kernel
 
@@ -71,9 +71,7 @@ def main() -> None:
         ):
             if options.only not in work:
                 continue
-            # In turn, and each side's best: a shared machine's speed drifts.
-            turns = [(measure(*our_command), measure(*its_command)) for _ in range(options.repeats)]
-            ours, its = (min(side, key=lambda each: each.seconds) for side in zip(*turns, strict=True))
+            ours, its = best_in_turn([our_command, its_command], options.repeats)
             if "TCP" in work and abs(ours.said["arrival_s"] / its.said["arrival_s"] - 1) > 1e-3:
                 raise RuntimeError(f"The arrivals differ: {ours.said} and {its.said}")
             times = [

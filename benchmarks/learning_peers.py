@@ -1,12 +1,13 @@
-"""The peers' side of the reference round: 100 clients of 600 images, a 784-256-128-64-10 MLP, batch 20, one epoch.
+"""The peers' side of a round, on one of `workloads.py` or on the reference MLP.
 
-    python benchmarks/learning_peers.py pfl|opacus|loop FOLDER_OF_IDX_FILES [--device cuda] [--model cnn]
+    python benchmarks/learning_peers.py PEER WORKLOAD|FOLDER_OF_IDX_FILES [--device cuda]
 
-Prints one JSON line whose `seconds` is the median round after a first, unmeasured one. It needs only requirements.txt.
-No peer is charged for evaluation.
+The reference round has 100 clients of 600 images, a 784-256-128-64-10 MLP, batch 20 and one epoch. It prints one JSON
+line whose `seconds` is the median round after the first, with no evaluation. It needs only requirements.txt.
 """
 
 import argparse
+import functools
 import gzip
 import itertools
 import json
@@ -14,41 +15,42 @@ import statistics
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+import workloads
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-CLIENTS, SAMPLES, BATCH, LR = 100, 600, 20, 0.05
-
-Clients = list[tuple[Tensor, Tensor]]
 EndOfRound = Callable[[], None]
 
 
-def read_clients(folder: Path, device: str) -> Clients:
+class Study(NamedTuple):
+    model: nn.Module
+    clients: list[tuple[Tensor, Tensor]]
+    batch: int
+    lr: float
+
+
+def reference_study(folder: Path) -> Study:
     pixels, labels = (
         np.frombuffer(gzip.decompress((folder / f"train-{name}-ubyte.gz").read_bytes())[header:], np.uint8)
         for name, header in (("images-idx3", 16), ("labels-idx1", 8))
     )
-    x = torch.from_numpy(pixels / np.float32(255)).view(CLIENTS, SAMPLES, -1).to(device)
-    return list(zip(x, torch.from_numpy(labels.astype(np.int64)).view(CLIENTS, SAMPLES).to(device), strict=True))
+    x, y = torch.from_numpy(pixels / np.float32(255)).view(-1, 784), torch.from_numpy(labels.astype(np.int64))
+    layers = [
+        layer for sizes in itertools.pairwise([784, 256, 128, 64, 10]) for layer in (nn.Linear(*sizes), nn.ReLU())
+    ]
+    return Study(nn.Sequential(*layers[:-1]), list(zip(x.split(600), y.split(600), strict=True)), 20, 0.05)
 
 
-def build_model(name: str) -> nn.Sequential:
-    layers, widths = [], [784, 256, 128, 64, 10]
-    if name == "cnn":
-        layers, widths = [nn.Unflatten(1, (1, 28, 28))], [256, 64, 10]
-        for channels in ((1, 8), (8, 16)):
-            layers += [nn.Conv2d(*channels, 5), nn.MaxPool2d(2), nn.ReLU()]
-        layers.append(nn.Flatten())
-    for sizes in itertools.pairwise(widths):
-        layers += [nn.Linear(*sizes), nn.ReLU()]
-    return nn.Sequential(*layers[:-1])
+def workload_study(work: workloads.Workload) -> Study:
+    x, y = (torch.from_numpy(each).split(work.samples) for each in work.draw(work.clients * work.samples))
+    return Study(work.model(), list(zip(x, y, strict=True)), workloads.BATCH, workloads.LR)
 
 
-def run_pfl(model: nn.Sequential, clients: Clients, rounds: int, end_of_round: EndOfRound) -> None:
+def run_pfl(study: Study, rounds: int, end_of_round: EndOfRound) -> None:
     from pfl import algorithm, hyperparam, metrics
     from pfl.aggregate.simulate import SimulatedBackend
     from pfl.callback.base import TrainingProcessCallback
@@ -60,70 +62,96 @@ def run_pfl(model: nn.Sequential, clients: Clients, rounds: int, end_of_round: E
             end_of_round()
             return False, metrics.Metrics()
 
+    model, clients, batch, lr = study
     model.loss = lambda x, y, **_: cross_entropy(model(x), y)
     model.metrics = lambda *_, **__: {}
-    in_turn = itertools.cycle(range(CLIENTS))
+    in_turn = itertools.cycle(range(len(clients)))
     users = federated_dataset.FederatedDataset(lambda i: dataset.Dataset(clients[i], user_id=i), in_turn.__next__)
     algorithm.FederatedAveraging().run(
-        algorithm.NNAlgorithmParams(rounds, evaluation_frequency=10**6, train_cohort_size=CLIENTS, val_cohort_size=0),
+        algorithm.NNAlgorithmParams(
+            rounds, evaluation_frequency=10**6, train_cohort_size=len(clients), val_cohort_size=0
+        ),
         SimulatedBackend(users, None),
         PyTorchModel(model, torch.optim.SGD, torch.optim.SGD(model.parameters(), lr=1.0)),
-        hyperparam.NNTrainHyperParams(local_num_epochs=1, local_learning_rate=LR, local_batch_size=BATCH),
+        hyperparam.NNTrainHyperParams(local_num_epochs=1, local_learning_rate=lr, local_batch_size=batch),
         hyperparam.NNEvalHyperParams(local_batch_size=None),
         callbacks=[Notify()],
         send_metrics_to_platform=False,
     )
 
 
-def run_opacus(model: nn.Sequential, clients: Clients, rounds: int, end_of_round: EndOfRound) -> None:
-    """Ghost clipping, its fastest mode. It is not charged for resetting or averaging the clients' models."""
+def run_opacus(study: Study, rounds: int, end_of_round: EndOfRound, mode: str = "ghost") -> None:
+    """It is not charged for resetting or averaging the clients' models."""
     from opacus import PrivacyEngine
 
-    private, optimiser, criterion, _ = PrivacyEngine().make_private(
+    model, clients, batch, lr = study
+    private, optimiser, *rest = PrivacyEngine().make_private(
         module=model,
-        optimizer=torch.optim.SGD(model.parameters(), lr=LR),
+        optimizer=torch.optim.SGD(model.parameters(), lr=lr),
         criterion=nn.CrossEntropyLoss(),
-        data_loader=torch.utils.data.DataLoader(torch.utils.data.TensorDataset(*clients[0]), BATCH),
-        grad_sample_mode="ghost",
+        data_loader=torch.utils.data.DataLoader(torch.utils.data.TensorDataset(*clients[0]), batch),
+        grad_sample_mode=mode,
         poisson_sampling=False,
         max_grad_norm=1.0,
         noise_multiplier=1.0,
     )
     for number in range(rounds):
         for client in clients if number else clients[:5]:
-            train_epoch(private, optimiser, criterion, *client)
+            train_epoch(private, optimiser, rest[0] if mode == "ghost" else cross_entropy, batch, *client)
         end_of_round()
 
 
-def run_loop(model: nn.Sequential, clients: Clients, rounds: int, end_of_round: EndOfRound) -> None:
+def run_loop(study: Study, rounds: int, end_of_round: EndOfRound) -> None:
     """FedAvg as most people write it: one client after another."""
-    parameters = list(model.parameters())
-    optimiser = torch.optim.SGD(parameters, lr=LR)
-    shared = nn.utils.parameters_to_vector(parameters).detach()
+    model, clients, batch, lr = study
+    optimiser = torch.optim.SGD(model.parameters(), lr=lr)
+    own = [tensor for tensor in model.state_dict().values() if tensor.is_floating_point()]
+    shared = [tensor.clone() for tensor in own]
     for _ in range(rounds):
-        total = torch.zeros_like(shared)
+        totals = [torch.zeros_like(tensor) for tensor in own]
         for client in clients:
-            nn.utils.vector_to_parameters(shared.clone(), parameters)
-            train_epoch(model, optimiser, cross_entropy, *client)
-            total += nn.utils.parameters_to_vector(parameters).detach()
-        shared = total / len(clients)
+            for tensor, start in zip(own, shared, strict=True):
+                tensor.copy_(start)
+            train_epoch(model, optimiser, cross_entropy, batch, *client)
+            for total, tensor in zip(totals, own, strict=True):
+                total += tensor
+        shared = [total / len(clients) for total in totals]
         end_of_round()
 
 
-def train_epoch(model: nn.Module, optimiser: Any, criterion: Any, x: Tensor, y: Tensor) -> None:
-    for inputs, labels in zip(x.split(BATCH), y.split(BATCH), strict=True):
+def run_compiled(study: Study, rounds: int, end_of_round: EndOfRound) -> None:
+    """The plain loop under `torch.compile`, with channels-last weights. Its first round includes compiling."""
+    run_loop(
+        study._replace(model=torch.compile(study.model.to(memory_format=torch.channels_last))), rounds, end_of_round
+    )
+
+
+@torch.no_grad()
+def run_scoring(study: Study, rounds: int, end_of_round: EndOfRound) -> None:
+    """A "round" is one evaluation, in batches of 100."""
+    x, y = (torch.cat(parts)[: workloads.TEST_SAMPLES] for parts in zip(*study.clients, strict=True))
+    study.model.eval()
+    for _ in range(rounds):
+        for inputs, labels in zip(x.split(100), y.split(100), strict=True):
+            cross_entropy(outputs := study.model(inputs), labels).item()
+            (outputs.argmax(1) == labels).sum().item()
+        end_of_round()
+
+
+def train_epoch(model: nn.Module, optimiser: Any, criterion: Any, batch: int, x: Tensor, y: Tensor) -> None:
+    for inputs, labels in zip(x.split(batch), y.split(batch), strict=True):
         optimiser.zero_grad()
         criterion(model(inputs), labels).backward()
         optimiser.step()
 
 
 def main() -> None:
-    peers = {"pfl": run_pfl, "opacus": run_opacus, "loop": run_loop}
+    peers = {"pfl": run_pfl, "loop": run_loop, "compiled": run_compiled, "scoring": run_scoring, "opacus": run_opacus}
+    peers["opacus_hooks"] = functools.partial(run_opacus, mode="hooks")
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("peer", choices=peers)
-    parser.add_argument("folder", type=Path)
+    parser.add_argument("work")
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--model", choices=["mlp", "cnn"], default="mlp")
     parser.add_argument("--rounds", type=int, default=3, help="measured rounds")
     options = parser.parse_args()
     ends: list[float] = []
@@ -133,9 +161,12 @@ def main() -> None:
             torch.cuda.synchronize(options.device)
         ends.append(time.perf_counter())
 
-    model, clients = build_model(options.model).to(options.device), read_clients(options.folder, options.device)
-    peers[options.peer](model, clients, options.rounds + 1, end_of_round)
-    print(json.dumps({"side": options.peer, "seconds": statistics.median(np.diff(ends))}))
+    work = workloads.WORKLOADS.get(options.work)
+    study = workload_study(work) if work else reference_study(Path(options.work))
+    clients = [(x.to(options.device), y.to(options.device)) for x, y in study.clients]
+    study, started_s = study._replace(model=study.model.to(options.device), clients=clients), time.perf_counter()
+    peers[options.peer](study, options.rounds + 1, end_of_round)
+    print(json.dumps({"seconds": statistics.median(np.diff(ends)), "first_s": ends[0] - started_s}))
 
 
 if __name__ == "__main__":

@@ -27,6 +27,12 @@ class Measurement:
         return self.said.get("seconds", self.wall_s)
 
 
+def best_in_turn(commands: list[tuple[str | Path, ...]], repeats: int) -> list[Measurement]:
+    """Each command's fastest run. They take turns, as a shared machine's speed drifts."""
+    turns = [[measure(*command) for command in commands] for _ in range(repeats)]
+    return [min(side, key=lambda each: each.seconds) for side in zip(*turns, strict=True)]
+
+
 def measure(*command: str | Path) -> Measurement:
     """The command runs in a scratch folder. Memory is the highest sum of the peaks of processes that live together."""
     peak_kb = 0

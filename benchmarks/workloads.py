@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 CLASSES, BATCH, LR = 10, 10, 0.02
-LETTERS, WORDS = 80, 2000
+LETTERS, WORDS, TEST_SAMPLES = 80, 2000, 500
 
 
 def cnn() -> nn.Module:
@@ -135,6 +135,8 @@ class Workload(NamedTuple):
 WORKLOADS = {
     "cnn": Workload(cnn, 50, 50),
     "resnet18": Workload(resnet18, 10, 200),
+    "resnet18_alone": Workload(resnet18, 1, 500),
+    "resnet18_crowd": Workload(resnet18, 100, 10),
     "vgg11": Workload(vgg11, 10, 50),
     "mobilenet": Workload(mobilenet, 10, 50),
     "unet": Workload(UNet, 10, 50, (3, 64, 64), task="segmentation"),

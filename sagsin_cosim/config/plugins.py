@@ -4,7 +4,7 @@ import functools
 import inspect
 import pkgutil
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -72,16 +72,20 @@ class Choice:
         given = {key: value for key, value in self.values.items() if key in names}
         return Choice(self.group, self.name, own), read(shared, defaults | given, self.group)
 
-    def prepare(self, *, nested: bool = True) -> functools.partial[Any]:
-        """Its target with its checked keys. Without `nested`, inner `_target_`s stay plain data."""
-        target, values = self.target, dict(self.values)
+    def prepare(self, *, nested: bool = True, later: Sequence[str] = ()) -> functools.partial[Any]:
+        """Its target with its checked keys, but for those that the caller gives `later`.
+
+        Without `nested`, inner `_target_`s stay plain data.
+        """
+        target, values = self.target, dict(self.values) | dict.fromkeys(later)
         for name, declared in keys_of(target).items():
             if declared.default is inspect.Parameter.empty and name not in values:
                 values |= group_default(self.group, name)
         inner = [name for name, value in values.items() if isinstance(value, Mapping) and "_target_" in value]
         values |= {name: Choice.of(f"{self.group}.{name}", values[name]).build() for name in inner if nested}
         try:
-            return functools.partial(target, **arguments(target, values, self.group, unchecked=inner))
+            checked = arguments(target, values, self.group, unchecked=[*inner, *later])
+            return functools.partial(target, **{name: value for name, value in checked.items() if name not in later})
         except MissingKeyError as error:
             raise InputError(f"{error} Give it as +{error.key}=VALUE.") from error
 

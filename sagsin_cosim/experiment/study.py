@@ -7,12 +7,15 @@ from collections.abc import Callable
 from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from time import perf_counter
+from typing import Any
 
 import msgspec
 import torch
 
+from sagsin_cosim.config.plugins import Choice
 from sagsin_cosim.config.settings import Settings
 from sagsin_cosim.core.errors import InputError
+from sagsin_cosim.core.keys import keys_of
 from sagsin_cosim.core.scores import Scoring
 from sagsin_cosim.experiment.cautions.study import study_cautions
 from sagsin_cosim.experiment.corrections import refuse_corrected_merging
@@ -31,6 +34,7 @@ from sagsin_cosim.federation.steps import Step
 from sagsin_cosim.federation.trainer import Trainer
 from sagsin_cosim.federation.view import Client
 from sagsin_cosim.learning.learner import Holder, Learner
+from sagsin_cosim.learning.optimizers import FromTorch
 from sagsin_cosim.learning.process import one_thread, standard_settings
 from sagsin_cosim.network.protocol import Network
 from sagsin_cosim.network.routing import Router
@@ -45,15 +49,27 @@ from sagsin_cosim.world.model import to_ns
 _CHECKPOINT_SHARE = 0.02
 
 
+def _build_optimizer(choice: Choice) -> Any:
+    if choice.is_built_in:
+        return choice.build()
+    if "lr" in choice.values:
+        raise InputError("optimizer.lr: the rate is train.lr.")
+    names = list(keys_of(choice.target))
+    if "lr" not in names[1:]:
+        raise InputError(f"optimizer._target_: {choice.name} must take the parameters first, and then a key lr.")
+    return FromTorch(choice.prepare(later=[names[0], "lr"]))
+
+
 def _build_learner(settings: Settings) -> Learner:
     top, chosen = settings.top, settings.learning
     if (init := Path(chosen.train.init or "")).name == layout.CHECKPOINT:
         read_checkpoint(init.parent)  # for its checksum
     with standard_settings(), torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(top.seed)  # a user's data set may draw as it is made or loaded
-        choices = chosen.data, chosen.partition, chosen.task, chosen.algorithm, chosen.optimizer, chosen.privacy
+        choices = chosen.data, chosen.partition, chosen.task, chosen.algorithm, chosen.privacy, chosen.engine
         return Learner(
-            **{each.group: each.build() for each in (*choices, chosen.engine)},
+            **{each.group: each.build() for each in choices},
+            optimizer=_build_optimizer(chosen.optimizer),
             model=chosen.model.prepare(),
             train=chosen.train,
             evaluation=chosen.evaluation,

@@ -12,6 +12,7 @@ from torch import Tensor
 from sagsin_cosim.core.errors import InputError
 from sagsin_cosim.core.keys import NotNegative, Positive, ProperShare, key
 from sagsin_cosim.learning.dataset import tail_length
+from sagsin_cosim.learning.engines.backprop import Liberties
 from sagsin_cosim.learning.loss import Loss
 from sagsin_cosim.learning.optimizers import Adam, Optimizer, Sgd
 from sagsin_cosim.learning.settings import TrainSettings
@@ -105,8 +106,10 @@ class Fml:
         return query.follow(outer, self.meta_lr)
 
 
-def only_decay_moves_idle_weights(algorithm: Algorithm, optimizer: Optimizer) -> bool:
-    """Whether a job scales all weights that have no gradient by one factor, so that one can stand for them all."""
-    if type(algorithm) is FedProx:  # Adam would even out the pull
-        return type(optimizer) is Sgd
-    return type(algorithm) in (FedAvg, Fml) and type(optimizer) in (Sgd, Adam)
+def liberties_under(algorithm: Algorithm, optimizer: Optimizer, noises_gradients: bool) -> Liberties:
+    is_sgd = type(optimizer) is Sgd
+    # Adam would even out FedProx's pull on the weights that have no gradient.
+    is_linear = (
+        is_sgd if type(algorithm) is FedProx else type(algorithm) in (FedAvg, Fml) and type(optimizer) in (Sgd, Adam)
+    )
+    return Liberties(trims=is_linear and not noises_gradients, transforms=is_sgd)

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from sagsin_cosim.core.errors import InputError
 from sagsin_cosim.core.scores import ADAPTED, CLIENT_SPREAD, Scoring
 from sagsin_cosim.core.streams import stream
-from sagsin_cosim.learning.algorithms import Algorithm, Fml, only_decay_moves_idle_weights, plan_of
+from sagsin_cosim.learning.algorithms import Algorithm, Fml, liberties_under, plan_of
 from sagsin_cosim.learning.data.augment import choose_augmentation
 from sagsin_cosim.learning.data.loading import hold, load
 from sagsin_cosim.learning.data.partitions import ByGroup, Dirichlet, Partition, Shards
@@ -21,6 +21,7 @@ from sagsin_cosim.learning.engines.choice import choose_backprop
 from sagsin_cosim.learning.evaluation import Scorer, chunk_samples, hold_out, spread
 from sagsin_cosim.learning.hosts.base import Blueprint, Engine
 from sagsin_cosim.learning.hosts.workers import Workers
+from sagsin_cosim.learning.memory import give_back_freed_memory
 from sagsin_cosim.learning.models.building import build_module
 from sagsin_cosim.learning.models.built_in import ModelFactory
 from sagsin_cosim.learning.models.layout import Layout
@@ -137,9 +138,9 @@ class Learner:
             x, x_test = x.to(self.device), x_test.to(self.device)
             y, y_test = (torch.from_numpy(each).to(self.device) for each in (targets.train, targets.test))
             clips = protection.sample_clip < math.inf or getattr(algorithm, "clip", "unknown") is not None
-            trims = only_decay_moves_idle_weights(algorithm, optimizer) and not protection.gradient_std
+            liberties = liberties_under(algorithm, optimizer, bool(protection.gradient_std))
             module, augment = self._module.to(self.device), choose_augmentation(train.augment, x_test, y_test)
-            blueprint = Blueprint(module, task, self._layout, traits, x_test, y_test, clips, trims)
+            blueprint = Blueprint(module, task, self._layout, traits, x_test, y_test, clips, liberties)
             self._backprop = choose_backprop(*blueprint)
         self._training = LocalTraining(
             self._backprop, algorithm, optimizer, train, augment, protection, x, y, shards, demands, seed
@@ -180,6 +181,7 @@ class Learner:
     def close(self) -> None:
         """Gives back what the engine holds, such as a cluster's workers."""
         self._host.close()
+        give_back_freed_memory()
 
     def evaluate(self, vector: Tensor) -> Evaluation:
         """Scores a model on the server's test set, and on what the clients hold out."""

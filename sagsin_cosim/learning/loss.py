@@ -63,7 +63,7 @@ class Loss:
         weights = self._descent.weights
         if self._noises is not None:
             return self.follow(self.gradient(weights, clip=clip), lr, pull=pull)
-        with self._descent.step(lr, pull) as receive:
+        with self._descent.step(lr, pull, self._batch.seed) as receive:
             clip = min(math.inf if clip is None else clip, self._sample_clip)
             return self._backprop.send_gradient(weights, self._batch, clip, receive)
 
@@ -73,7 +73,7 @@ class Loss:
             gradient = FlatGradient(self._backprop.cohort_layout, gradient)
         if self._descent.is_plain and not pull:
             return gradient.add_to(self._descent.weights, -lr)
-        with self._descent.step(lr, pull) as receive:
+        with self._descent.step(lr, pull, self._batch.seed) as receive:
             for name, term in gradient.terms():
                 receive(name, term)
         return None

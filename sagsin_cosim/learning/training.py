@@ -18,6 +18,7 @@ from sagsin_cosim.learning.data.samples import Samples
 from sagsin_cosim.learning.engines.backprop import Backprop, Batch
 from sagsin_cosim.learning.engines.descent import Descent, Spare
 from sagsin_cosim.learning.loss import Loss
+from sagsin_cosim.learning.memory import empty_like
 from sagsin_cosim.learning.optimizers import Optimizer
 from sagsin_cosim.learning.settings import TrainSettings
 from sagsin_cosim.privacy.modes import Protection
@@ -88,7 +89,7 @@ class LocalTraining:
     def run(self, jobs: Sequence[Job], spare: Spare = lambda work: None) -> Iterator[Tensor | None]:
         """Yields None after each step of one cohort, and at last its updates, a row a job."""
         backprop, protection, lr = self.backprop, self.protection, rate_in(jobs[0].round, self.settings)
-        updates = jobs[0].start.new_empty(len(jobs), len(jobs[0].start))
+        updates = empty_like(jobs[0].start, len(jobs), len(jobs[0].start))
         start = backprop.weights_of([job.start for job in jobs])
         # These steps never look at the start, which spares a pass over all the weights.
         weights = start if type(self.algorithm).step in (FedAvg.step, Fml.step) else start.clone()

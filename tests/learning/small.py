@@ -9,7 +9,7 @@ from torch import nn
 from torch.nn.functional import cross_entropy
 
 from sagsin_cosim.core.streams import stream
-from sagsin_cosim.learning.algorithms import FedAvg
+from sagsin_cosim.learning.algorithms import FedAvg, plan_of
 from sagsin_cosim.learning.dataset import Dataset
 from sagsin_cosim.learning.hosts.local import Local
 from sagsin_cosim.learning.learner import Holder, Job, Learner
@@ -124,7 +124,7 @@ def batches_of(learner, job):
     shard = training.shards[job.client]
     if not len(shard):
         return
-    plan = training.algorithm.plan(len(shard), training.settings, stream(0, "batches", job.client, job.draw))
+    plan = plan_of(training.algorithm, len(shard), training.settings, stream(0, "batches", job.client, job.draw))
     for step in zip(*plan, strict=True):
         rows = [torch.from_numpy(shard[row[row >= 0]]) for row in step]
         yield [(training.x[each], training.y[each]) for each in rows]

@@ -1,6 +1,7 @@
 """Whatever a plain torch loop can train reaches the same weights here, on every path."""
 
 import functools
+import math
 import os
 import random
 import zlib
@@ -18,6 +19,7 @@ from torch.utils.checkpoint import checkpoint
 from sagsin_cosim.core.errors import InputError
 from sagsin_cosim.learning.algorithms import FedAvg, FedProx, Fml
 from sagsin_cosim.learning.dataset import Dataset
+from sagsin_cosim.learning.engines import choice
 from sagsin_cosim.learning.learner import Job
 from sagsin_cosim.learning.process import one_thread
 from sagsin_cosim.learning.settings import TrainSettings
@@ -99,8 +101,13 @@ WAYS = {
 
 
 @pytest.mark.parametrize("trial", range(TRIALS))
+@pytest.mark.parametrize("engine", ["graph", "no graph"])
 @pytest.mark.parametrize("name", MODULES)
-def test_a_module_trains_as_in_a_plain_loop(name, trial):
+def test_a_module_trains_as_in_a_plain_loop(name, engine, trial, monkeypatch):
+    if engine == "graph":  # which modules as small as these would not be given
+        monkeypatch.setattr(choice, "_LEAST_COHORT", math.inf)
+    else:
+        monkeypatch.setattr(choice, "_may_have_graph", lambda *_: False)
     seed = zlib.crc32(name.encode()) + trial
     clipped = ["record" if name in SEPARABLE else "clipped fml"] * (name not in MIXING and name != "branch")
 

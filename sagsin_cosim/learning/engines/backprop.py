@@ -6,7 +6,7 @@ import math
 import threading
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -39,6 +39,15 @@ class Batch:
         """One client's x, y and shares, without the padding."""
         rows = slice(None) if self.real[client].all() else np.flatnonzero(self.real[client])
         return self.x[client][rows], self.y[client][rows], self.shares[client][rows]
+
+
+class Liberties(NamedTuple):
+    """What an engine may do, given how a run steps its weights."""
+
+    # Leave out the taps that see only padding: a job scales all weights with no gradient by one factor.
+    trims: bool = False
+    # Convolve by a transform, which leaves rounding where a gradient is exactly 0. Adam would make a step of that.
+    transforms: bool = False
 
 
 def gradients_of(loss: Any, leaves: dict[str, Tensor], create_graph: bool = False) -> dict[str, Tensor]:

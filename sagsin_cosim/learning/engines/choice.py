@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from sagsin_cosim.learning.data.samples import Samples
-from sagsin_cosim.learning.engines.backprop import Backprop, Batch
+from sagsin_cosim.learning.engines.backprop import Backprop, Batch, Liberties
 from sagsin_cosim.learning.engines.dense import DenseBackprop, is_dense
 from sagsin_cosim.learning.engines.graph.engine import GraphBackprop
 from sagsin_cosim.learning.engines.graph.nodes import UnsuitedError
@@ -22,14 +22,20 @@ from sagsin_cosim.learning.tasks.base import Task
 
 _SAMPLES = 4
 _CLIP = 1e-3  # so low that every sample's norm counts
-_LEAST_GRAPH_FLOPS = 1e5  # of a sample. Below it, calls take most of the time, and a cohort shares them
+_LEAST_COHORT = 4  # where so many clients share a step, that saves more than a graph would
 
 
 def choose_backprop(
-    module: nn.Module, task: Task, layout: Layout, traits: Traits, x: Samples, y: Tensor, clips: bool, trims: bool
+    module: nn.Module,
+    task: Task,
+    layout: Layout,
+    traits: Traits,
+    x: Samples,
+    y: Tensor,
+    clips: bool,
+    liberties: Liberties,
 ) -> Backprop:
-    """`x` and `y` are the server's test set. `clips` says whether a sample's gradient may be clipped, and `trims`
-    whether nothing but decay moves a weight that has no gradient."""
+    """`x` and `y` are the server's test set. `clips` says whether a sample's gradient may be clipped."""
     parts = module, task, layout, traits, x[:1][0]
     if traits.simple and is_dense(module) and task.separable:
         return DenseBackprop(*parts, copy_of(module))
@@ -40,12 +46,12 @@ def choose_backprop(
 
     mapped = MappedBackprop(*parts, pattern)
     is_mappable = traits.mappable and traits.mixing_layer is None and layout.is_float32
-    is_small = is_mappable and not traits.generators and traits.flops < _LEAST_GRAPH_FLOPS
+    is_small = is_mappable and not traits.generators and mapped.cohort_size(traits.batch_samples) >= _LEAST_COHORT
     maps_clients = is_small and (traits.simple or trial.maps_clients(mapped))
     if not maps_clients and _may_have_graph(traits, layout) and x.device.type == "cpu":
         with contextlib.suppress(UnsuitedError):
             graph = GraphBackprop(*parts, pattern)
-            graph.prepare(x[: 8 * _SAMPLES], trial.first, trims)
+            graph.prepare(x[: 8 * _SAMPLES], trial.first, liberties)
             needs_map = is_mappable and clips and not graph.clips_alone()
             graph.maps_samples = needs_map and (traits.simple or trial.maps_samples(mapped, traits))
             return graph

@@ -11,10 +11,12 @@ from torch import Tensor
 from sagsin_cosim.learning.engines.gradients import Receiver, Term, Whole
 from sagsin_cosim.learning.models.layout import Layout
 from sagsin_cosim.learning.optimizers import Adam, Optimizer, Sgd, Tensors
+from sagsin_cosim.learning.process import seeded
 
 # Starts a piece of work on an idle core, if there is one.
 Spare = Callable[[Callable[[], None]], Future[None] | None]
 
+_OWN_STREAM = 2**31  # for a user's optimiser that draws, apart from the module's seeds
 _OWN_CALL_VALUES = 2**15  # smaller tensors share one call of the optimiser, at the end of the step
 
 
@@ -38,7 +40,7 @@ class Descent:
         return self._decay == 0
 
     @contextlib.contextmanager
-    def step(self, lr: float, pull: float = 0) -> Iterator[Receiver]:
+    def step(self, lr: float, pull: float, seed: int) -> Iterator[Receiver]:
         """Takes the terms of one gradient. `pull` adds that × (weights − start) to it."""
         self.steps += 1
         waiting: Tensors = {}
@@ -69,8 +71,9 @@ class Descent:
         finally:
             if shared:
                 wait([future for future, _ in shared if not future.cancel()])
-        if self._rule and (waiting or not self._by_tensor):
-            self._rule(waiting, lr)
+        if self._rule and waiting:
+            with contextlib.nullcontext() if self._by_tensor else seeded(seed + _OWN_STREAM, self.weights.device):
+                self._rule(waiting, lr)
 
     def _move(self, name: str, term: Term, lr: float, pull: float, waiting: Tensors) -> None:
         weights = self._views[name]

@@ -17,7 +17,7 @@ _PRODUCTS = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
 
 
 def fast_products() -> contextlib.AbstractContextManager[None]:
-    """The setting belongs to the whole process: hold it inside `standard_settings`, and around no code of a user's."""
+    """The setting belongs to the whole process: hold it inside `standard_settings`."""
     return precision(_PRODUCTS, "bf16") if _onednn_is_faster_and_exact() else contextlib.nullcontext()
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 from torch import Tensor, nn
 
 from sagsin_cosim.learning.data.samples import Samples
+from sagsin_cosim.learning.engines.backprop import Liberties
 from sagsin_cosim.learning.hosts.workers import Workers
 from sagsin_cosim.learning.models.layout import Layout
 from sagsin_cosim.learning.models.probe import Traits
@@ -23,7 +24,7 @@ class Blueprint(NamedTuple):
     x: Samples
     y: Tensor
     clips: bool
-    trims: bool
+    liberties: Liberties
 
 
 class Host(Protocol):

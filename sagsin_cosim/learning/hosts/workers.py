@@ -10,6 +10,8 @@ from typing import Any, Generic, TypeVar
 
 import torch
 
+from sagsin_cosim.learning.memory import keep_freed_memory
+
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
@@ -24,9 +26,7 @@ class Workers:
         self._count = count
         self._window: deque[_Progress[Any]] = deque()
         self._pool = ThreadPoolExecutor(count, "learner")
-        # glibc keeps freed memory up to the size of the largest block that it has unmapped, and 32 MiB at most. Showing
-        # it one now spares each cohort's weights the page faults of fresh memory.
-        torch.empty(31 * 2**20, dtype=torch.uint8)
+        keep_freed_memory()
         given = torch.get_num_threads()
         all_started, one_at_a_time = threading.Barrier(count), threading.Lock()
 

@@ -22,7 +22,7 @@ from sagsin_cosim.learning.process import next_draws, seeded
 BATCH_COUNTER = "num_batches_tracked"
 _BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
 _SIMPLE_LAYERS = (nn.Linear, nn.Conv2d, nn.MaxPool2d, nn.ReLU, nn.Flatten, ChannelsFirst)
-_WIDEST_BATCH = 32
+_WIDEST_BATCH, _FULL_BATCH = 32, 256
 _PATIENT_PASSES = 64  # for state that moves only now and then
 
 
@@ -30,6 +30,7 @@ _PATIENT_PASSES = 64  # for state that moves only now and then
 class Traits:
     output_shape: tuple[int, ...]  # of one sample
     trained: list[str]
+    batch_samples: int  # in a usual step
     simple: bool  # a stack of layers that are known to treat each sample alone, and to change nothing
     flops: float = 0  # of the forward and backward pass of one sample
     unused: Collection[str] = ()  # trained parameters that the first test samples gave no gradient
@@ -119,7 +120,7 @@ def probe(module: nn.Module, samples: Samples, check: OutputCheck, batch_size: i
     simple = hooks is not None and not any(hooks) and _is_simple(module)
     first = trial.forward(x)
     check(first.output, len(x), " in training too")
-    known = Traits(tuple(first.output.shape[1:]), trial.trained, simple)
+    known = Traits(tuple(first.output.shape[1:]), trial.trained, batch_size or _FULL_BATCH, simple)
     if simple:
         return replace(known, flops=_sample_flops(trial, *trial.traced(x)[:2]), plain_linears=_plain_linears(module, x))
 

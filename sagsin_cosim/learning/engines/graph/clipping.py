@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from sagsin_cosim.learning.engines.gradients import Product, Term, Whole, clip_factors, squared_norms
-from sagsin_cosim.learning.engines.graph.layers import Slid, Taps
+from sagsin_cosim.learning.engines.gradients import Term, Whole, clip_factors, squared_norms
+from sagsin_cosim.learning.engines.graph.layers import InOrder, Outer, Slid, Taps
 from sagsin_cosim.learning.engines.graph.nodes import SAMPLES, Graph, Node, Slot, UnsuitedError
 from sagsin_cosim.learning.engines.graph.rewriting import CONVOLUTIONS, sent_weights
 
@@ -130,12 +130,16 @@ def of_each(values: Tensor) -> BySample:
     return BySample(squared_norms([rows])[0], [rows], lambda by: Whole((by @ rows).view(1, *values.shape[1:])))
 
 
+def _in_order(rows: Tensor) -> BySample:
+    return BySample(squared_norms([rows])[0], [rows], lambda factors: InOrder(factors @ rows))
+
+
 def of_term(term: Any, samples: int) -> BySample:
     """From what a layer sent for the whole batch."""
     if isinstance(term, Slid):
         return _of_slid(term)
     if isinstance(term, Taps):
-        found = of_term(term.matrix, samples)
+        found = of_term(term.live, samples)
         return found._replace(weighted=lambda factors: Taps(found.weighted(factors), term.window))
     return _of_rows(*(part.reshape(samples, -1, part.shape[-1]) for part in term))
 
@@ -144,30 +148,28 @@ def _of_slid(term: Slid) -> BySample:
     x, change, (_, kernel, stride, padding, dilation, groups) = term.x, term.change, term.geometry
     if groups > 1:
         alone = (term._replace(x=a, change=b) for a, b in zip(x.split(1), change.split(1), strict=True))
-        found = of_each(torch.stack([each.gradient(1).permute(0, 2, 3, 1).flatten(1) for each in alone]))
-    else:
-        patches = x.permute(0, 2, 3, 1)
-        if any(padding):
-            patches = nn.functional.pad(patches, (0, 0, padding[1], padding[1], padding[0], padding[0]))
-        for axis in 0, 1:
-            patches = patches.unfold(1 + axis, dilation[axis] * (kernel[axis] - 1) + 1, stride[axis])
-        patches = patches[..., :: dilation[0], :: dilation[1]].movedim(3, -1)
-        found = _of_rows(patches.flatten(3).flatten(1, 2), change.permute(0, 2, 3, 1).flatten(1, 2))
-    return found._replace(weighted=lambda factors: Taps(found.weighted(factors), None))
+        return _in_order(torch.stack([each.gradient(1).permute(0, 2, 3, 1).flatten() for each in alone]))
+    patches = x.permute(0, 2, 3, 1)
+    if any(padding):
+        patches = nn.functional.pad(patches, (0, 0, padding[1], padding[1], padding[0], padding[0]))
+    for axis in 0, 1:
+        patches = patches.unfold(1 + axis, dilation[axis] * (kernel[axis] - 1) + 1, stride[axis])
+    patches = patches[..., :: dilation[0], :: dilation[1]].movedim(3, -1)
+    return _of_rows(patches.flatten(3).flatten(1, 2), change.permute(0, 2, 3, 1).flatten(1, 2))
 
 
 def _of_rows(inputs: Tensor, deltas: Tensor) -> BySample:
     """A sample's gradient is the sum over its rows of delta ⊗ input. With few rows its norm is cheaper than itself."""
     (_, rows, width), outputs = inputs.shape, deltas.shape[2]
     if rows > 1 and 4 * rows * (width + outputs) > width * outputs:
-        return of_each(deltas.mT @ inputs)
+        return _in_order((deltas.mT @ inputs).flatten(1))
     # In float64, since terms that cancel would leave a norm too low.
     grams = [(wide := part.double()) @ wide.mT for part in (inputs, deltas)]
     squares = (grams[0] * grams[1]).sum((1, 2)).clamp_(min=1e-33).float()
     inputs, deltas = inputs.clone(), deltas.clone()  # others read them too, and they may be wiped
 
     def weighted(factors: Tensor) -> Term:
-        return Product(inputs.reshape(1, -1, width), (deltas * factors[:, None, None]).reshape(1, -1, outputs))
+        return Outer(inputs.reshape(-1, width), (deltas * factors[:, None, None]).reshape(-1, outputs))
 
     return BySample(squares, [inputs, deltas], weighted)
 

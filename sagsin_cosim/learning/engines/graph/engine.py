@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from sagsin_cosim.learning.engines.backprop import Batch, gradients_of
+from sagsin_cosim.learning.engines.backprop import Batch, Liberties, gradients_of
 from sagsin_cosim.learning.engines.gradients import FlatGradient, Gradient, Receiver, Term, TermGradient, Whole
 from sagsin_cosim.learning.engines.graph import clipping
 from sagsin_cosim.learning.engines.graph.nodes import Graph, UnsuitedError
@@ -24,6 +24,7 @@ from sagsin_cosim.learning.models.replica import Replica, blaming_model
 from sagsin_cosim.learning.process import seeded
 
 _CHECKED_SAMPLES = 4
+_LARGE_STEP_FLOPS = 6e7  # in a smaller step, oneDNN takes longer to set a product up than it saves
 _FAILURES = (UnsuitedError, RuntimeError, IndexError, ValueError)
 
 
@@ -37,19 +38,18 @@ class GraphBackprop(MappedBackprop):
 
     maps_clients = False
 
-    def prepare(self, samples: Tensor, near: Tensor, trims: bool) -> None:
+    def prepare(self, samples: Tensor, near: Tensor, liberties: Liberties) -> None:
         """Raises `UnsuitedError` if the module has no graph, or one that does not give what the module does.
 
-        Graphs are recorded on `samples` and the weights `near`, so that they never depend on who asked first. `trims`
-        allows leaving out the taps that see only padding, which is right if nothing but decay moves them.
+        Graphs are recorded on `samples` and the weights `near`, so that they never depend on who asked first.
         """
-        self._samples, self._near = samples, near
+        self._samples, self._near, self._liberties = samples, near, liberties
         self._replica, self._recording = Replica(self._copy()), threading.Lock()
         self._compiled = functools.lru_cache(256)(self._compile)
 
-        windows = live_taps_of(self._record(_CHECKED_SAMPLES - 1, True)[0]) if trims else {}
+        windows = live_taps_of(self._record(_CHECKED_SAMPLES - 1, True)[0]) if liberties.trims else {}
         graph, output = self._record(_CHECKED_SAMPLES, True, drops=False)
-        if trims and windows != live_taps_of(graph):
+        if liberties.trims and windows != live_taps_of(graph):
             raise UnsuitedError("The size of its maps depends on that of the batch.")
         kernels = kernels_of(graph)
         self._packing = Packing(self.layout, kernels, windows)
@@ -64,7 +64,8 @@ class GraphBackprop(MappedBackprop):
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
-        with super().running(), fast_products():
+        is_large = self._traits.flops * self._traits.batch_samples >= _LARGE_STEP_FLOPS
+        with super().running(), fast_products() if is_large else contextlib.nullcontext():
             yield
 
     def weights_of(self, vectors: list[Tensor]) -> Tensor:
@@ -114,13 +115,12 @@ class GraphBackprop(MappedBackprop):
         """False, with nothing changed, if the forward pass fails. The module itself then names any fault."""
         x, y, shares = batch
         tensors, statistics = self._views(weights), weights[self.cohort_layout.parameter_size :]
-        leaves = {name: tensors[name].detach() for name in compiled.leaves}
+        leaves = {name: self._leaf(name) for name in compiled.leaves}
         by_sample: dict[str, clipping.BySample] = {}
         run = Pass(seed, receive)
         if clip < math.inf:
-            leaves = {name: leaf.expand(len(x), *leaf.shape) for name, leaf in leaves.items()}
+            leaves = {name: leaf.detach().expand(len(x), *leaf.shape).requires_grad_() for name, leaf in leaves.items()}
             run.receive = lambda name, term: by_sample.__setitem__(name, clipping.of_term(term, len(x)))
-        leaves = {name: leaf.requires_grad_() for name, leaf in leaves.items()}
         before = statistics.clone()
         try:
             output = compiled.program(x, tensors | leaves, run)
@@ -142,15 +142,26 @@ class GraphBackprop(MappedBackprop):
         local = self._per_thread
         if getattr(local, "weights", None) is not weights:
             # `.data` has its own version counter, which a step of another parameter leaves alone.
-            local.weights, layout = weights, self.cohort_layout
+            local.weights, local.leaves, layout = weights, {}, self.cohort_layout
             local.views = self._fixed | {name: layout.part(weights, name, 0).data for name in layout.names}
         return local.views
+
+    def _leaf(self, name: str) -> Tensor:
+        """Of the weights that this thread last viewed."""
+        local = self._per_thread
+        if name not in local.leaves:
+            local.leaves[name] = local.views[name].detach().requires_grad_()
+        return local.leaves[name]
 
     def _compile(self, samples: int, training: bool, clipped: bool) -> _Compiled | None:
         try:
             graph, expected = self._record(samples, training)
             if training and any(live_taps_of(graph).get(name) != taps for name, taps in self._packing.windows.items()):
                 return None
+            if clipped:  # a sample's gradient is the one that it would have in a batch of its own
+                alone, among = (self._record(count, True, drops=False)[1] for count in (1, samples))
+                if not _is_near(among.reshape(samples, -1)[0], alone.flatten(), 1e-4):
+                    return None
             compiled = self._rewritten(graph, training, clipped)
             if training or _is_near(self._infer(compiled, self._near, self._batch_of(samples)), expected, 1e-3):
                 return compiled
@@ -163,7 +174,11 @@ class GraphBackprop(MappedBackprop):
         if clipped:
             clipping.refuse_mixing(graph)
             clipping.apply_copies_apart(graph, clipping.own_copies(graph))
-        rewrite(graph, self._packing.windows if training else ())
+        rewrite(
+            graph,
+            self._packing.windows if training else (),
+            not training or (self._liberties.transforms and not clipped),
+        )
         return _Compiled(Program(graph), leaves)
 
     def _batch_of(self, samples: int) -> Tensor:
@@ -199,7 +214,7 @@ class GraphBackprop(MappedBackprop):
             self.layout.write(wanted, name, 0, gradient.to_dense())
 
         compiled, tensors = self._rewritten(graph, True, False), self._views(self.weights_of([self._near]))
-        leaves = {name: tensors[name].detach().requires_grad_() for name in compiled.leaves}
+        leaves = {name: self._leaf(name) for name in compiled.leaves}
         run = Pass(0, lambda name, term: term.add_to(self.cohort_layout.view(found, name), 1))
         try:
             output = compiled.program(self._batch_of(_CHECKED_SAMPLES), tensors | leaves, run)

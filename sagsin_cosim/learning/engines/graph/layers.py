@@ -7,9 +7,9 @@ import functools
 from typing import Any, NamedTuple, Protocol
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from sagsin_cosim.learning.engines.gradients import Product, Term, Whole
+from sagsin_cosim.learning.engines.gradients import Term, Whole
 from sagsin_cosim.learning.engines.graph.program import Pass
 
 Pair = tuple[int, int]
@@ -49,6 +49,21 @@ def apply(x: Tensor, weight: Tensor, bias: Tensor | None, layer: Layer, name: st
     return _Applied.apply(x, bias, None if name is None else run.anchor, weight, layer, name, run)
 
 
+class Outer(NamedTuple):
+    """The sum over rows of delta ⊗ input, for a weight that lies in memory as a matrix with a row an output."""
+
+    inputs: Tensor
+    deltas: Tensor
+
+    def add_to(self, target: Tensor, scale: float, keep: float = 1) -> None:
+        (rows, width), outputs = self.inputs.shape, self.deltas.shape[1]
+        matrix = target.as_strided((outputs, width), (width, 1))
+        if rows >= 8 * outputs > 8 * width:  # oneDNN copies the transposed factor, so that should be the narrower
+            return Whole((self.inputs.T @ self.deltas).T).add_to(matrix, scale, keep)
+        matrix.addmm_(self.deltas.T, self.inputs, alpha=scale, beta=keep)
+        return None
+
+
 def _multiply(rows: Tensor, matrix: Tensor, bias: Tensor | None, out: Tensor) -> None:
     torch.mm(rows, matrix.T, out=out)
     if bias is not None:
@@ -64,8 +79,8 @@ class Linear:
     def backward(self, change: Tensor, kept: Any, to_input: bool, to_bias: bool) -> tuple[Any, Any, Term]:
         rows, weight = kept
         deltas = change.reshape(-1, len(weight))
-        inward = (deltas @ weight).view(*change.shape[:-1], -1) if to_input else None
-        return inward, deltas.sum(0) if to_bias else None, Product(rows[None], deltas[None])
+        inward = deltas.mm(weight).view(*change.shape[:-1], -1) if to_input else None
+        return inward, deltas.sum(0) if to_bias else None, Outer(rows, deltas)
 
 
 class Lookup(NamedTuple):
@@ -140,7 +155,7 @@ class Sliding(NamedTuple):
     def backward(self, change: Tensor, kept: Any, to_input: bool, to_bias: bool) -> tuple[Any, Any, Term]:
         (x, weight), change = kept, channels_last(change)
         term = Slid(self.geometry, x, weight, change)
-        to_each = _rows_of(change).sum(0) if to_bias else None
+        to_each = rows_of(change).sum(0) if to_bias else None
         return term.gradient(0) if to_input else None, to_each, term
 
 
@@ -169,49 +184,54 @@ class Gathering:
     def __init__(self, geometry: Geometry, samples: int, is_trimmed: bool) -> None:
         """`is_trimmed`: the weight that it will be given has only the live taps."""
         self._window = geometry.live_taps() if geometry.has_idle_taps() and not is_trimmed else None
-        self._size, self._tables = (samples, *geometry.size), _tables(geometry, samples)
-        self._places = (samples, len(geometry.sources(0)), len(geometry.sources(1)))
+        self._size, self._tables = geometry.size, _tables(geometry, samples)
+        self._samples, self._places = samples, (len(geometry.sources(0)), len(geometry.sources(1)))
 
     def forward(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> tuple[Tensor, Any]:
-        taps = as_2d(weight).permute(0, 2, 3, 1)
-        matrix = (taps if self._window is None else taps[:, *self._window]).reshape(len(weight), -1)
-        rows = _rows_of(x)
+        matrix, rows = _matrix_of(weight if self._window is None else as_2d(weight)[:, :, *self._window]), rows_of(x)
         if self._tables:
-            rows = _summed(rows, *self._tables[:2]).view(-1, matrix.shape[1])
-        samples, height, width = self._places
-        output = torch.empty(samples, len(weight), height, width, memory_format=_CHANNELS_LAST)
-        _multiply(rows, matrix, bias, _rows_of(output))
+            rows = summed(rows, *self._tables[:2])
+        if rows.shape[1] != matrix.shape[1]:
+            rows = rows.view(-1, matrix.shape[1])
+        output = torch.empty(self._samples, matrix.shape[0], *self._places, memory_format=_CHANNELS_LAST)
+        _multiply(rows, matrix, bias, rows_of(output))
         return output, (rows, matrix, x.shape[1])
 
     def backward(self, change: Tensor, kept: Any, to_input: bool, to_bias: bool) -> tuple[Any, Any, Term]:
-        (rows, matrix, channels), deltas, inward = kept, _rows_of(change), None
+        (rows, matrix, channels), deltas, inward = kept, rows_of(change), None
         if to_input:
-            inward = deltas @ matrix
+            inward = deltas.mm(matrix)
             if self._tables:
-                inward = _summed(inward.view(-1, channels), *self._tables[2:])
-            inward = inward.view(*self._size, channels).permute(0, 3, 1, 2)
-        return inward, deltas.sum(0) if to_bias else None, Taps(Product(rows[None], deltas[None]), self._window)
+                inward = summed(inward.view(-1, channels), *self._tables[2:])
+            inward = maps_of(inward, self._samples, channels, *self._size)
+        term = Outer(rows, deltas)
+        return inward, deltas.sum(0) if to_bias else None, term if self._window is None else Taps(term, self._window)
 
 
 class Taps(NamedTuple):
-    """The term of a kernel, from that of its live taps as a matrix."""
+    """The term of a whole kernel, from that of its live taps."""
 
-    matrix: Term
-    window: Window | None
+    live: Term
+    window: Window
 
     def add_to(self, target: Tensor, scale: float, keep: float = 1) -> None:
-        taps = as_2d(target, 1).permute(0, 1, 3, 4, 2)
-        if self.window is None:
-            return self.matrix.add_to(taps.view(*taps.shape[:2], -1), scale, keep)
-        live = _scaled(taps, keep)[:, :, *self.window]
-        self.matrix.add_to((term := torch.empty(live.shape)).flatten(2), scale, 0)
+        live = as_2d(_scaled(target, keep)[0])[:, :, *self.window]
+        self.live.add_to(term := torch.empty(live.shape, memory_format=_CHANNELS_LAST), scale, 0)
         live += term
-        return None
+
+
+class InOrder(NamedTuple):
+    """A term whose values come in the order that its weight has in memory."""
+
+    values: Tensor
+
+    def add_to(self, target: Tensor, scale: float, keep: float = 1) -> None:
+        Whole(self.values).add_to(target.as_strided(self.values.shape, (1,)), scale, keep)
 
 
 @functools.lru_cache(256)
 def _tables(geometry: Geometry, samples: int) -> tuple[Tensor, ...]:
-    """For `_summed`: the input place of each tap at each output place, and the reverse. Empty if no row moves."""
+    """For `summed`: the input place of each tap at each output place, and the reverse. Empty if no row moves."""
     (height, width), window = geometry.size, geometry.live_taps()
     rows, columns = geometry.sources(0)[:, None, window[0], None], geometry.sources(1)[None, :, None, window[1]]
     inside = ((rows >= 0) & (columns >= 0)).flatten().repeat(samples)
@@ -223,17 +243,34 @@ def _tables(geometry: Geometry, samples: int) -> tuple[Tensor, ...]:
     return sources, inside.cumsum(0) - inside.long(), readers, counts.cumsum(0) - counts
 
 
-def _summed(rows: Tensor, members: Tensor, starts: Tensor) -> Tensor:
-    """Sums of listed rows. An empty list gives zeros, as padding needs."""
-    return nn.functional.embedding_bag(members, rows.contiguous(), starts, mode="sum")
+def summed(rows: Tensor, members: Tensor, starts: Tensor, factors: Tensor | None = None) -> Tensor:
+    """Sums of listed rows, which is a sparse matrix's product. An empty list gives zeros, as padding needs."""
+    return torch.embedding_bag(rows.contiguous(), members, starts, per_sample_weights=factors)[0]
 
 
-def _rows_of(maps: Tensor) -> Tensor:
-    return maps.permute(0, 2, 3, 1).reshape(-1, maps.shape[1])
+def rows_of(maps: Tensor) -> Tensor:
+    """A row for each place. These helpers make one call to torch, as calls take a fifth of a small step."""
+    samples, channels, height, width = maps.shape
+    return maps.contiguous(memory_format=_CHANNELS_LAST).as_strided((samples * height * width, channels), (channels, 1))
+
+
+def maps_of(rows: Tensor, samples: int, channels: int, height: int, width: int) -> Tensor:
+    strides = (height * width * channels, 1, width * channels, channels)
+    return rows.as_strided((samples, channels, height, width), strides)
+
+
+def _matrix_of(kernel: Tensor) -> Tensor:
+    """A row for each output channel, tap by tap."""
+    kernel = as_2d(kernel).contiguous(memory_format=_CHANNELS_LAST)
+    width = kernel.numel() // kernel.shape[0]
+    return kernel.as_strided((kernel.shape[0], width), (width, 1))
 
 
 def channels_last(maps: Tensor) -> Tensor:
     """With one channel both orders are the same, and torch goes by the strides, which `contiguous` would keep."""
-    if maps.shape[1] == 1 and maps.stride(1) != 1:
-        return maps.reshape(maps.shape[0], *maps.shape[2:], 1).contiguous().permute(0, 3, 1, 2)
-    return maps.contiguous(memory_format=_CHANNELS_LAST)
+    maps = maps.contiguous(memory_format=_CHANNELS_LAST)
+    return (
+        maps.permute(0, 2, 3, 1).view(-1).view(maps.shape[0], *maps.shape[2:], 1).permute(0, 3, 1, 2)
+        if maps.stride(1) != 1
+        else maps
+    )

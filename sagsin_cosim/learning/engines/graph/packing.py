@@ -7,6 +7,7 @@ from sagsin_cosim.core.errors import InputError
 from sagsin_cosim.learning.engines.graph.layers import Window, as_2d
 from sagsin_cosim.learning.engines.graph.nodes import Graph
 from sagsin_cosim.learning.engines.graph.rewriting import CONVOLUTIONS, geometry_of, sent_weights
+from sagsin_cosim.learning.memory import empty_like
 from sagsin_cosim.learning.models.layout import Layout
 
 # Stands for all the taps that are trimmed off. It starts at 1 and has no gradient, so it shrinks as each of them would.
@@ -53,7 +54,7 @@ class Packing:
         return live if tensor.ndim == 4 else live.squeeze(2)
 
     def pack(self, vector: Tensor, idle: float = 1) -> Tensor:
-        weights = vector.new_empty(self.layout.size)
+        weights = empty_like(vector, self.layout.size)
         for name in self._names:
             part = self.layout.part(weights, name, 0).copy_(self._live(vector, name))
             if name.endswith("running_var"):  # noise or compression can take it below zero

@@ -12,6 +12,7 @@ from sagsin_cosim.learning.engines.graph import layers
 from sagsin_cosim.learning.engines.graph.dropout import attention, dropout
 from sagsin_cosim.learning.engines.graph.layers import Geometry, Pair
 from sagsin_cosim.learning.engines.graph.nodes import PASS, Graph, Node, Slot
+from sagsin_cosim.learning.engines.graph.winograd import Winograd, best_tile
 
 CONVOLUTIONS = ("conv1d", "conv2d")
 # A convolution is a matrix product up to this many output places for each output channel.
@@ -20,8 +21,8 @@ _GATHERED_PLACES = 3
 _OVERWRITABLE = {"conv2d", "linear", "batch_norm", "group_norm", "layer_norm", "add", "max_pool2d"}
 
 
-def rewrite(graph: Graph, trimmed: Collection[str]) -> None:
-    """The weights in `trimmed` will be given with only their live taps."""
+def rewrite(graph: Graph, trimmed: Collection[str], transforms: bool) -> None:
+    """The weights in `trimmed` will be given with only their live taps. `transforms` allows Winograd's."""
     _shorten_rectifiers(graph)
     sent = sent_weights(graph)
     for node in graph.nodes:
@@ -34,7 +35,7 @@ def rewrite(graph: Graph, trimmed: Collection[str]) -> None:
             node.function = Tensor.reshape_as
         elif not isinstance(first, Slot) or not graph.shapes[first].numel():
             continue
-        elif (layer := _layer_for(node, graph, trimmed)) is not None:
+        elif (layer := _layer_for(node, graph, trimmed, transforms)) is not None:
             weight, bias = node.argument(1, "weight"), None if node.name == "embedding" else node.argument(2, "bias")
             function = _on_flat_maps(layers.apply) if node.name == "conv1d" else layers.apply
             if weight in sent or weight not in graph.differentiable:
@@ -87,7 +88,7 @@ def geometry_of(node: Node, graph: Graph) -> Geometry | None:
     return Geometry(pair(shape[2:], 1), sides, stride, padding, dilation, node.argument(6, "groups", 1))
 
 
-def _layer_for(node: Node, graph: Graph, trimmed: Collection[str]) -> layers.Layer | None:
+def _layer_for(node: Node, graph: Graph, trimmed: Collection[str], transforms: bool) -> layers.Layer | None:
     if not _is_layer(node, graph):
         return None
     weight = node.argument(1, "weight")
@@ -98,6 +99,9 @@ def _layer_for(node: Node, graph: Graph, trimmed: Collection[str]) -> layers.Lay
         return layers.Lookup(None if padding is None else padding % graph.shapes[weight][0])
     geometry, (samples, channels, *sides) = geometry_of(node, graph), graph.shapes[node.outputs[0]]
     assert geometry
+    depth = graph.shapes[weight][1]
+    if transforms and (tile := best_tile(geometry, samples, depth, channels)):
+        return Winograd(geometry, tile, depth + channels)
     is_small = samples * math.prod(sides) <= _GATHERED_PLACES * channels or geometry.has_idle_taps()
     if geometry.groups == 1 and (is_small or geometry.kernel == (1, 1)):
         return layers.Gathering(geometry, samples, graph.names.get(weight) in trimmed)

@@ -1,0 +1,163 @@
+"""A 3 × 3 convolution with a quarter of the multiplications, by Winograd's minimal filtering (Lavin and Gray 2016).
+
+An input tile and the kernel are each taken to a polynomial's values at a few points, where convolving is multiplying.
+That leaves one matrix product over the channels for each pair of points.
+"""
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sagsin_cosim.learning.engines.gradients import Term, Whole
+from sagsin_cosim.learning.engines.graph.layers import Geometry, Sliding, maps_of, rows_of, summed
+
+# By the side of an output tile. Infinity is one more. These round less than the usual ±2 (Barabasz et al. 2020).
+_POINTS = {2: (0, 1, -1), 4: (0, 1, -1, 0.5, -2)}
+_LEAST_CHANNELS = 32
+_CHUNK_VALUES = 2**21  # of the samples that are transformed at once, which so stay in the cache
+# What moving one transformed value costs, in FLOPs of a matrix product.
+_MAP_VALUE_FLOPS, _WEIGHT_VALUE_FLOPS = 150, 220
+_WORTHWHILE_SHARE = 0.8
+
+
+def best_tile(geometry: Geometry, samples: int, channels: int, outputs: int) -> int | None:
+    """The side of the output tile that costs least, if it clearly beats plain arithmetic."""
+    is_plain = geometry.kernel == (3, 3) and geometry.stride == geometry.dilation == (1, 1) and geometry.groups == 1
+    if not is_plain or min(channels, outputs) < _LEAST_CHANNELS or geometry.has_idle_taps():
+        return None
+    sides, pairs = [len(geometry.sources(axis)) for axis in (0, 1)], channels * outputs
+
+    def flops(tile: int) -> float:
+        tiles = samples * math.prod(math.ceil(side / tile) for side in sides)
+        moving = tiles * (channels + outputs) * _MAP_VALUE_FLOPS + pairs * _WEIGHT_VALUE_FLOPS
+        return (tile + 2) ** 2 * (6 * tiles * pairs + moving)
+
+    tile = min(_POINTS, key=flops)
+    return tile if flops(tile) < _WORTHWHILE_SHARE * 6 * 9 * samples * math.prod(sides) * pairs else None
+
+
+class Winograd:
+    def __init__(self, geometry: Geometry, tile: int, channels: int) -> None:
+        """`channels` are those of the input and the output together."""
+        self._geometry, self._tile = geometry, tile
+        self._sides = [len(geometry.sources(axis)) for axis in (0, 1)]
+        self._points = (tile + 2) ** 2
+        tiles = math.prod(math.ceil(side / tile) for side in self._sides)
+        self._chunk = max(1, _CHUNK_VALUES // (self._points * tiles * channels))
+        self._of_taps = torch.from_numpy(np.kron(*[_matrices(tile)[1]] * 2).astype(np.float32))
+
+    def _chunks(self, maps: Tensor) -> tuple[Tensor, ...]:
+        return (maps,) if maps.shape[0] <= self._chunk else maps.split(self._chunk)
+
+    def forward(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> tuple[Tensor, Any]:
+        # A blank patch must give exactly 0 then, as a ReLU after it would pass a gradient to the bias for any residue.
+        if bias is not None and not bias.all():
+            output, kept = Sliding(self._geometry).forward(x, weight, bias)
+            return output, (None, kept)
+        kernels = (self._of_taps @ weight.permute(2, 3, 0, 1).reshape(9, -1)).view(-1, *weight.shape[:2])
+        output = torch.empty(len(x), len(weight), *self._sides, memory_format=torch.channels_last)
+        tiles = []
+        for inputs, outputs in zip(self._chunks(x), self._chunks(output), strict=True):
+            of_inputs, of_outputs = _transforms(self._geometry, self._tile, inputs.shape[0])
+            tiles.append(of_inputs.forth(rows_of(inputs)).view(self._points, -1, x.shape[1]))
+            rows = of_outputs.back(torch.bmm(tiles[-1], kernels.mT))
+            rows_of(outputs).copy_(rows) if bias is None else torch.add(rows, bias, out=rows_of(outputs))
+        return output, (kernels, tiles)
+
+    def backward(self, change: Tensor, kept: Any, to_input: bool, to_bias: bool) -> tuple[Any, Any, Term]:
+        kernels, tiles = kept
+        if kernels is None:
+            return Sliding(self._geometry).backward(change, tiles, to_input, to_bias)
+        change, inward, deltas = change.contiguous(memory_format=torch.channels_last), [], []
+        for changes in self._chunks(change):
+            of_inputs, of_outputs = _transforms(self._geometry, self._tile, changes.shape[0])
+            deltas.append(of_outputs.forth(rows_of(changes)).view(self._points, -1, change.shape[1]))
+            if to_input:
+                inward.append(of_inputs.back(torch.bmm(deltas[-1], kernels)))
+        maps = None
+        if to_input:
+            rows = inward[0] if len(inward) == 1 else torch.cat(inward)
+            maps = maps_of(rows, len(change), kernels.shape[2], *self._geometry.size)
+        return maps, rows_of(change).sum(0) if to_bias else None, _AtPoints(tiles, deltas, self._of_taps)
+
+
+class _AtPoints(NamedTuple):
+    tiles: list[Tensor]  # by chunk
+    deltas: list[Tensor]
+    of_taps: Tensor
+
+    def add_to(self, target: Tensor, scale: float, keep: float = 1) -> None:
+        total = torch.bmm(self.deltas[0].mT, self.tiles[0])
+        for deltas, tiles in zip(self.deltas[1:], self.tiles[1:], strict=True):
+            total.baddbmm_(deltas.mT, tiles)
+        taps = (self.of_taps.T @ total.flatten(1)).view(3, 3, *total.shape[1:])
+        Whole(taps.permute(2, 3, 0, 1)).add_to(target, scale, keep)
+
+
+class _Transform(NamedTuple):
+    """From maps, a row a place, to values by point and tile: a sparse matrix for each axis. `back` transposes it."""
+
+    down: tuple[Tensor, ...]
+    across: tuple[Tensor, ...]
+    down_back: tuple[Tensor, ...]
+    across_back: tuple[Tensor, ...]
+    width: int
+
+    def forth(self, rows: Tensor) -> Tensor:
+        channels = rows.shape[-1]
+        return summed(summed(rows.reshape(-1, self.width * channels), *self.down).view(-1, channels), *self.across)
+
+    def back(self, values: Tensor) -> Tensor:
+        channels = values.shape[-1]
+        lines = summed(values.view(-1, channels), *self.across_back).view(-1, self.width * channels)
+        return summed(lines, *self.down_back).view(-1, channels)
+
+
+@functools.lru_cache(128)
+def _transforms(geometry: Geometry, tile: int, samples: int) -> tuple[_Transform, _Transform]:
+    """Of the inputs, and of the outputs."""
+    of_inputs, _, of_outputs = _matrices(tile)
+    sides = [len(geometry.sources(axis)) for axis in (0, 1)]
+    counts = [math.ceil(side / tile) for side in sides]
+    inputs = map(functools.partial(_tiled, of_inputs, tile), counts, geometry.size, geometry.padding)
+    outputs = map(functools.partial(_tiled, of_outputs, tile), counts, sides, (0, 0))
+    return _transform(samples, *inputs), _transform(samples, *outputs)
+
+
+def _matrices(tile: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For an input tile, a kernel and an output tile, along one axis. Each has a row a point."""
+
+    def powers(count: int) -> np.ndarray:
+        return np.vstack([np.vander(_POINTS[tile], count, increasing=True), np.eye(count)[-1]])
+
+    of_inputs = np.linalg.inv(powers(tile + 2)).T
+    scales = np.abs(of_inputs).max(1, keepdims=True)
+    return (of_inputs / scales).round(12), powers(3) * scales, powers(tile)
+
+
+def _tiled(matrix: np.ndarray, tile: int, count: int, size: int, padding: int) -> np.ndarray:
+    """By point, tile and place. What a tile reads beyond the map is 0."""
+    wide = np.zeros((len(matrix), count, max(count * tile + 2, size + padding)))
+    for number in range(count):
+        wide[:, number, number * tile : number * tile + matrix.shape[1]] = matrix
+    return wide[:, :, padding : padding + size]
+
+
+def _transform(samples: int, down: np.ndarray, across: np.ndarray) -> _Transform:
+    from scipy import sparse  # slow to import
+
+    def each(count: int, matrix: Any) -> Any:
+        return sparse.kron(sparse.eye_array(count), sparse.csr_array(matrix), format="csr")
+
+    def lists(matrix: Any) -> tuple[Tensor, ...]:
+        rows = sparse.csr_array(matrix)
+        arrays = rows.indices.astype(np.int32), rows.indptr[:-1].astype(np.int32), rows.data.astype(np.float32)
+        return tuple(map(torch.from_numpy, arrays))
+
+    first = sparse.vstack([each(samples, point) for point in down])
+    second = each(len(down), sparse.vstack([each(samples * down.shape[1], point) for point in across]))
+    return _Transform(lists(first), lists(second), lists(first.T), lists(second.T), across.shape[2])
