@@ -67,13 +67,16 @@ class WeightedMean:
         total = samples_in_part = None
         samples_in_whole = 0
         for _, change, samples, staleness, delivered in contributions:
-            if total is None or samples_in_part is None:
-                total, samples_in_part = change.new_zeros((2, len(change)))
+            if total is None:
+                total = change.new_zeros(len(change))
             total.add_(change, alpha=samples * (1 + staleness) ** -self.staleness_exponent)
             if delivered is None:
                 samples_in_whole += samples
             else:
+                samples_in_part = total.new_zeros(len(total)) if samples_in_part is None else samples_in_part
                 samples_in_part.add_(delivered, alpha=samples)
-        assert total is not None and samples_in_part is not None
+        assert total is not None
+        if samples_in_part is None:
+            return total.div_(samples_in_whole)
         # A coordinate that nobody delivered has a total of 0, and stays as it was.
         return total.div_(samples_in_part.add_(samples_in_whole).clamp_(min=1))

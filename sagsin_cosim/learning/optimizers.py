@@ -127,5 +127,5 @@ class FromTorch:
 
 
 def _flat(tensor: Tensor) -> Tensor:
-    """Its values in the order that they have in memory."""
-    return tensor.as_strided((tensor.numel(),), (1,))
+    """Its values in the order that they have in memory, which is all that torch's fused kernels look at."""
+    return tensor if tensor.ndim == 1 else tensor.as_strided((tensor.numel(),), (1,))

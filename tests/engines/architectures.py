@@ -76,6 +76,20 @@ class Text(nn.Module):
         return self.head(self.layer(steps, nn.Transformer.generate_square_subsequent_mask(steps.shape[1]))[:, -1])
 
 
+def normed_series():
+    blocks = [[nn.Conv1d(depth, 8, 3, 2), nn.BatchNorm1d(8), nn.ReLU6(inplace=True)] for depth in (3, 8)]
+    return nn.Sequential(nn.BatchNorm1d(3), *blocks[0], *blocks[1], nn.Flatten(), nn.Linear(16, CLASSES))
+
+
+def unbiased():
+    """Its biases start at zero."""
+    net = nn.Sequential(
+        nn.Conv2d(3, 32, 3), nn.ReLU(), nn.Conv2d(32, 32, 3), nn.ReLU(), nn.Flatten(), nn.Linear(512, CLASSES)
+    )
+    nn.init.zeros_(net[2].bias)
+    return net
+
+
 def fine_tuned():
     net = residual()
     net[:3].requires_grad_(False)[0].requires_grad_()
@@ -89,6 +103,8 @@ ARCHITECTURES = {
     "pooled": (Pooled, IMAGE),
     "dense": (Dense, IMAGE),
     "series": (series, SERIES),
+    "normed series": (normed_series, SERIES),
+    "unbiased": (unbiased, IMAGE),
     "text": (Text, None),
 }
 

@@ -24,13 +24,14 @@ from sagsin_cosim.learning.optimizers import Sgd
 from sagsin_cosim.learning.settings import TrainSettings
 from sagsin_cosim.privacy.modes import RecordPrivacy
 
-CLIPPED_ALONE = ["residual", "fine-tuned", "pooled", "series"]
+CLIPPED_ALONE = ["residual", "fine-tuned", "pooled", "series", "unbiased"]
 
 
 @pytest.fixture(autouse=True)
 def as_for_large_models(monkeypatch):
     monkeypatch.setattr(choice, "_LEAST_COHORT", math.inf)
     monkeypatch.setattr(winograd, "_WORTHWHILE_SHARE", math.inf)
+    monkeypatch.setattr(descent, "_FEW_TENSORS", 8)
     monkeypatch.setattr(descent, "_OWN_CALL_VALUES", 500)
 
 
@@ -76,7 +77,7 @@ def test_taps_that_see_only_padding_take_no_room_unless_they_get_noise():
 
 
 @pytest.mark.parametrize("optimiser", ["plain", "momentum"])
-@pytest.mark.parametrize("name", [name for name in ARCHITECTURES if name != "batch norm"])
+@pytest.mark.parametrize("name", [name for name in ARCHITECTURES if "norm" not in name])
 def test_each_sample_is_clipped_as_in_a_plain_loop(name, optimiser, graph_only):
     ours, torchs = OPTIMISERS[optimiser]
     learner = learner_for(name, 11, optimizer=ours, algorithm=FedAvg(clip=0.8))

@@ -37,11 +37,16 @@ def assert_convolves(layer_for, geometry, rng, clips=True):
     wanted = torch.autograd.grad(expected, (x, bias, weight), change, retain_graph=True)
 
     layer, own = layer_for(x, weight), weight.detach().float().contiguous(memory_format=torch.channels_last)
-    output, kept = layer.forward(x.detach().float(), own, bias.detach().float())
-    *found, term = layer.backward(change.float(), kept, True, True)
+    arranged = layers.rows_of if layer.takes_rows else torch.clone
+    output, kept = layer.forward(arranged(x.detach().float()), own, bias.detach().float())
+    *found, term = layer.backward(arranged(change.float()), kept, True, True)
     term.add_to(moved := own.clone()[None], -0.5, 0.9)
     term.add_to(alone := torch.full_like(own, torch.nan)[None], 1, 0)
-    pairs = zip((output, *found, alone[0], moved[0]), (expected, *wanted, 0.9 * weight - 0.5 * wanted[2]), strict=True)
+    pairs = zip(
+        (output, *found, alone[0], moved[0]),
+        (arranged(expected), arranged(wanted[0]), *wanted[1:], 0.9 * weight - 0.5 * wanted[2]),
+        strict=True,
+    )
     for ours, torchs in pairs:
         torch.testing.assert_close(ours.double(), torchs.detach(), atol=1e-4, rtol=1e-4, msg=f"{geometry}")
     if clips:
@@ -71,7 +76,9 @@ def test_winograds_convolution_is_torchs_for_any_size_and_padding(tile, chunk_va
     monkeypatch.setattr(winograd, "_CHUNK_VALUES", chunk_values)
     rng = np.random.default_rng(tile)
     for geometry in (random_geometry(rng, kernel=(3, 3), stride=(1, 1), dilation=(1, 1)) for _ in range(12)):
-        assert_convolves(lambda x, w, g=geometry: Winograd(g, tile, x.shape[1] + len(w)), geometry, rng, clips=False)
+        assert_convolves(
+            lambda x, w, g=geometry: Winograd(g, len(x), tile, x.shape[1] + len(w)), geometry, rng, clips=False
+        )
 
 
 def test_winograds_convolution_rounds_about_as_much_as_a_plain_one():
@@ -79,14 +86,16 @@ def test_winograds_convolution_rounds_about_as_much_as_a_plain_one():
     x, weight = (torch.randn(shape, generator=generator) for shape in ((10, 64, 16, 16), (64, 64, 3, 3)))
     assert best_tile(geometry, 10, 64, 64) == 4
     exact = functional.conv2d(x.double(), weight.double(), padding=1)
-    assert (Winograd(geometry, 4, 128).forward(x, weight, None)[0] - exact).norm() < 2e-6 * exact.norm()
+    assert (
+        Winograd(geometry, 10, 4, 128).forward(layers.rows_of(x), weight, None)[0] - layers.rows_of(exact)
+    ).norm() < 2e-6 * exact.norm()
 
 
 def test_a_blank_patch_gives_exactly_zero_before_a_bias_that_is_zero():
     x, weight = torch.zeros(1, 3, 8, 8), torch.rand(2, 3, 3, 3)
     x[..., 0, 0] = 0.7
-    layer = Winograd(Geometry((8, 8), (3, 3), (1, 1), (1, 1), (1, 1), 1), 4, 5)
-    assert layer.forward(x, weight, torch.zeros(2))[0].count_nonzero() == 2 * 4
+    layer = Winograd(Geometry((8, 8), (3, 3), (1, 1), (1, 1), (1, 1), 1), 1, 4, 5)
+    assert layer.forward(layers.rows_of(x), weight, torch.zeros(2))[0].count_nonzero() == 2 * 4
 
 
 def test_the_live_taps_by_hand():

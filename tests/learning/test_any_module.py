@@ -101,7 +101,7 @@ WAYS = {
 
 
 @pytest.mark.parametrize("trial", range(TRIALS))
-@pytest.mark.parametrize("engine", ["graph", "no graph"])
+@pytest.mark.parametrize("engine", ["graph", "others"])
 @pytest.mark.parametrize("name", MODULES)
 def test_a_module_trains_as_in_a_plain_loop(name, engine, trial, monkeypatch):
     if engine == "graph":  # which modules as small as these would not be given

@@ -18,6 +18,7 @@ Spare = Callable[[Callable[[], None]], Future[None] | None]
 
 _OWN_STREAM = 2**31  # for a user's optimiser that draws, apart from the module's seeds
 _OWN_CALL_VALUES = 2**15  # smaller tensors share one call of the optimiser, at the end of the step
+_FEW_TENSORS = 16  # for which that call costs more than adding each
 
 
 class Descent:
@@ -32,7 +33,8 @@ class Descent:
         self._by_tensor = isinstance(optimizer, Sgd | Adam)
         # With no state, a term is multiplied straight into the weights.
         self._decay = optimizer.weight_decay if isinstance(optimizer, Sgd) and not optimizer.momentum else None
-        self._rule = optimizer.start(self._views) if self._decay is None else None
+        self._batches_calls = self._by_tensor and (self._decay is None or len(self._views) > _FEW_TENSORS)
+        self._rule = optimizer.start(self._views)
 
     @property
     def is_plain(self) -> bool:
@@ -54,6 +56,14 @@ class Descent:
 
         def receive(name: str, term: Term) -> None:
             seen.add(name)
+            if (
+                self._batches_calls
+                and isinstance(term, Whole)
+                and not pull
+                and _lie_alike(term.values, self._views[name])
+            ):
+                waiting[name] = term.values
+                return
             work = functools.partial(self._move, name, term, lr, pull, waiting)
             if isinstance(term, Whole):
                 finish_shared()  # a layer's input may be this very parameter
@@ -71,14 +81,13 @@ class Descent:
         finally:
             if shared:
                 wait([future for future, _ in shared if not future.cancel()])
-        if self._rule and waiting:
+        if waiting:
             with contextlib.nullcontext() if self._by_tensor else seeded(seed + _OWN_STREAM, self.weights.device):
                 self._rule(waiting, lr)
 
     def _move(self, name: str, term: Term, lr: float, pull: float, waiting: Tensors) -> None:
         weights = self._views[name]
-        if self._rule is None:
-            assert self._decay is not None
+        if self._decay is not None:
             if pull and self._decay:
                 weights.mul_(1 - lr * (pull + self._decay)).add_(self._start(name), alpha=lr * pull)
             elif pull:
@@ -92,3 +101,7 @@ class Descent:
             return self._rule({name: gradient}, lr)
         waiting[name] = gradient
         return None
+
+
+def _lie_alike(gradient: Tensor, weights: Tensor) -> bool:
+    return gradient.numel() == weights.numel() and gradient.is_contiguous() and weights.is_contiguous()

@@ -93,8 +93,8 @@ def apply_copies_apart(graph: Graph, copied: dict[Slot, str]) -> None:
         nodes.append(node)
         if not any(slot in copied for slot in _gain_and_shift(node)):
             continue
-        given, (output,), bare = _gain_and_shift(node), node.outputs, Slot(max(graph.shapes) + 1)
-        graph.shapes[bare], graph.dtypes[bare], node.outputs = graph.shapes[output], graph.dtypes[output], [bare]
+        given, (output,) = _gain_and_shift(node), node.outputs
+        node.outputs = [bare := graph.new_slot_like(output)]
         if node.function in _NORMS:
             node.kwargs |= {"weight": None, "bias": None}
         elif len(node.args) > 2:
@@ -104,7 +104,7 @@ def apply_copies_apart(graph: Graph, copied: dict[Slot, str]) -> None:
         rank, features = len(graph.shapes[output]), next(graph.shapes[slot] for slot in given if slot is not None)
         ones = (1,) * (rank - 1 - len(features))
         shape = (-1, *ones, *features) if node.name in ("linear", "layer_norm") else (-1, *features, *ones)
-        nodes.append(Node("add", _scale_and_shift, (bare, *given, shape), {}, [output]))
+        nodes.append(Node("affine", _scale_and_shift, (bare, *given, shape), {}, [output]))
     graph.nodes = nodes
 
 

@@ -228,8 +228,8 @@ class GraphBackprop(MappedBackprop):
 
 def _gradients(loss: Tensor, leaves: dict[str, Tensor], run: Pass) -> dict[str, Tensor]:
     """Of the leaves. Layers send those of their weights on the way."""
-    found = torch.autograd.grad(loss, [*leaves.values(), run.anchor], allow_unused=True)
-    return {name: each.to_dense() for name, each in zip(leaves, found, strict=False) if each is not None}
+    pairs = zip(leaves, torch.autograd.grad(loss, [*leaves.values(), run.anchor], allow_unused=True), strict=False)
+    return {name: each.to_dense() if each.is_sparse else each for name, each in pairs if each is not None}
 
 
 def _is_near(found: Tensor, expected: Tensor, share: float) -> bool:

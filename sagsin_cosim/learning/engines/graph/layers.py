@@ -7,7 +7,7 @@ import functools
 from typing import Any, NamedTuple, Protocol
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from sagsin_cosim.learning.engines.gradients import Term, Whole
 from sagsin_cosim.learning.engines.graph.program import Pass
@@ -20,6 +20,10 @@ _BACKWARD = torch.ops.aten.convolution_backward.default
 
 
 class Layer(Protocol):
+    @property
+    def takes_rows(self) -> bool:
+        """Whether its maps come and go as a matrix, with a row a place."""
+
     def forward(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> tuple[Tensor, Any]:
         """The output, which is no view, and what to keep for the way back."""
 
@@ -30,7 +34,7 @@ class Layer(Protocol):
 class _Applied(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, bias: Any, _: Any, weight: Tensor, layer: Layer, name: Any, run: Pass) -> Tensor:
-        output, kept = layer.forward(x.detach(), weight, bias)
+        output, kept = layer.forward(x, weight, bias)
         ctx.parts = [layer, kept, name, run]
         return output
 
@@ -64,29 +68,25 @@ class Outer(NamedTuple):
         return None
 
 
-def _multiply(rows: Tensor, matrix: Tensor, bias: Tensor | None, out: Tensor) -> None:
-    torch.mm(rows, matrix.T, out=out)
-    if bias is not None:
-        out.add_(bias)
-
-
 class Linear:
+    takes_rows = False
+
     def forward(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> tuple[Tensor, Any]:
-        rows, output = x.reshape(-1, x.shape[-1]), x.new_empty(*x.shape[:-1], len(weight))
-        _multiply(rows, weight, bias, output.view(-1, len(weight)))
-        return output, (rows, weight)
+        x = x.detach().contiguous()
+        output = nn.functional.linear(x, weight)
+        return output if bias is None else output.add_(bias), (x, weight)
 
     def backward(self, change: Tensor, kept: Any, to_input: bool, to_bias: bool) -> tuple[Any, Any, Term]:
-        rows, weight = kept
-        deltas = change.reshape(-1, len(weight))
-        inward = deltas.mm(weight).view(*change.shape[:-1], -1) if to_input else None
-        return inward, deltas.sum(0) if to_bias else None, Outer(rows, deltas)
+        (x, weight), change = kept, change.contiguous()
+        rows, deltas = (each if each.ndim == 2 else each.view(-1, each.shape[-1]) for each in (x, change))
+        return change @ weight if to_input else None, deltas.sum(0) if to_bias else None, Outer(rows, deltas)
 
 
 class Lookup(NamedTuple):
     """An embedding. A step touches only the rows that it read."""
 
     padding: int | None
+    takes_rows: bool = False
 
     def forward(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> tuple[Tensor, Any]:
         output = weight.new_empty(*x.shape, weight.shape[1])
@@ -147,16 +147,16 @@ class Sliding(NamedTuple):
     """A convolution by oneDNN's own kernels, which are the fastest on large maps."""
 
     geometry: Geometry
+    takes_rows: bool = False
 
     def forward(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> tuple[Tensor, Any]:
-        x, weight = channels_last(x), channels_last(as_2d(weight))
+        x, weight = channels_last(x.detach()), channels_last(as_2d(weight))
         return torch.conv2d(x, weight, bias, *self.geometry[2:]), (x, weight)
 
     def backward(self, change: Tensor, kept: Any, to_input: bool, to_bias: bool) -> tuple[Any, Any, Term]:
         (x, weight), change = kept, channels_last(change)
         term = Slid(self.geometry, x, weight, change)
-        to_each = rows_of(change).sum(0) if to_bias else None
-        return term.gradient(0) if to_input else None, to_each, term
+        return term.gradient(0) if to_input else None, rows_of(change).sum(0) if to_bias else None, term
 
 
 class Slid(NamedTuple):
@@ -181,31 +181,29 @@ class Gathering:
     oneDNN would copy the weights into its own order for each call, which on small maps outlasts the arithmetic.
     """
 
+    takes_rows = True
+
     def __init__(self, geometry: Geometry, samples: int, is_trimmed: bool) -> None:
         """`is_trimmed`: the weight that it will be given has only the live taps."""
         self._window = geometry.live_taps() if geometry.has_idle_taps() and not is_trimmed else None
-        self._size, self._tables = geometry.size, _tables(geometry, samples)
-        self._samples, self._places = samples, (len(geometry.sources(0)), len(geometry.sources(1)))
+        self._tables = _tables(geometry, samples)
 
     def forward(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> tuple[Tensor, Any]:
-        matrix, rows = _matrix_of(weight if self._window is None else as_2d(weight)[:, :, *self._window]), rows_of(x)
-        if self._tables:
-            rows = summed(rows, *self._tables[:2])
-        if rows.shape[1] != matrix.shape[1]:
-            rows = rows.view(-1, matrix.shape[1])
-        output = torch.empty(self._samples, matrix.shape[0], *self._places, memory_format=_CHANNELS_LAST)
-        _multiply(rows, matrix, bias, rows_of(output))
-        return output, (rows, matrix, x.shape[1])
+        matrix = _matrix_of(weight if self._window is None else as_2d(weight)[:, :, *self._window])
+        patches = summed(x, *self._tables[:2]) if self._tables else x.detach()
+        if patches.shape[1] != matrix.shape[1]:
+            patches = patches.reshape(-1, matrix.shape[1])
+        output = nn.functional.linear(patches, matrix)
+        return output if bias is None else output.add_(bias), (patches, matrix, x.shape[1])
 
     def backward(self, change: Tensor, kept: Any, to_input: bool, to_bias: bool) -> tuple[Any, Any, Term]:
-        (rows, matrix, channels), deltas, inward = kept, rows_of(change), None
+        (patches, matrix, channels), change, inward = kept, change.contiguous(), None
         if to_input:
-            inward = deltas.mm(matrix)
-            if self._tables:
-                inward = summed(inward.view(-1, channels), *self._tables[2:])
-            inward = maps_of(inward, self._samples, channels, *self._size)
-        term = Outer(rows, deltas)
-        return inward, deltas.sum(0) if to_bias else None, term if self._window is None else Taps(term, self._window)
+            inward = change.mm(matrix)
+            inward = inward if channels == matrix.shape[1] else inward.view(-1, channels)
+            inward = summed(inward, *self._tables[2:]) if self._tables else inward
+        term = Outer(patches, change)
+        return inward, change.sum(0) if to_bias else None, term if self._window is None else Taps(term, self._window)
 
 
 class Taps(NamedTuple):
@@ -249,7 +247,7 @@ def summed(rows: Tensor, members: Tensor, starts: Tensor, factors: Tensor | None
 
 
 def rows_of(maps: Tensor) -> Tensor:
-    """A row for each place. These helpers make one call to torch, as calls take a fifth of a small step."""
+    """A row for each place. Autograd would go back through it slowly."""
     samples, channels, height, width = maps.shape
     return maps.contiguous(memory_format=_CHANNELS_LAST).as_strided((samples * height * width, channels), (channels, 1))
 
@@ -269,8 +267,6 @@ def _matrix_of(kernel: Tensor) -> Tensor:
 def channels_last(maps: Tensor) -> Tensor:
     """With one channel both orders are the same, and torch goes by the strides, which `contiguous` would keep."""
     maps = maps.contiguous(memory_format=_CHANNELS_LAST)
-    return (
-        maps.permute(0, 2, 3, 1).view(-1).view(maps.shape[0], *maps.shape[2:], 1).permute(0, 3, 1, 2)
-        if maps.stride(1) != 1
-        else maps
-    )
+    if maps.stride(1) == 1:
+        return maps
+    return maps.movedim(1, -1).view(-1).view(maps.shape[0], *maps.shape[2:], -1).movedim(-1, 1)

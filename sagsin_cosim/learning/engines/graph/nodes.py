@@ -1,7 +1,7 @@
 """A forward pass as data: calls to torch, which read and fill numbered slots."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,6 +29,7 @@ class Node:
     outputs: list[Slot]
     tracks_gradients: bool = True
     draw: int | None = None  # a number of its own, if it draws from torch's generator
+    is_ours: bool = False  # it gives one tensor, whose shape follows from those of its inputs
 
     @property
     def reads(self) -> list[Slot]:
@@ -38,7 +39,11 @@ class Node:
         return self.args[position] if position < len(self.args) else self.kwargs.get(name, default)
 
     def become(self, function: Callable[..., Any], *args: Any) -> None:
-        self.function, self.args, self.kwargs, self.draw = function, args, {}, None
+        self.function, self.args, self.kwargs, self.draw, self.is_ours = function, args, {}, None, True
+
+    def replace_slots(self, others: Mapping[Slot, Slot]) -> None:
+        self.args = filled(self.args, others)
+        self.kwargs = dict(zip(self.kwargs, filled(list(self.kwargs.values()), others), strict=True))
 
 
 @dataclass
@@ -52,6 +57,12 @@ class Graph:
     constants: dict[Slot, Tensor] = field(default_factory=dict)  # other tensors that no call made
     reached: set[str] = field(default_factory=set)  # the parameters that the output has a gradient for
 
+    def new_slot_like(self, slot: Slot) -> Slot:
+        other = Slot(len(self.shapes))
+        self.shapes[other], self.dtypes[other] = self.shapes[slot], self.dtypes[slot]
+        self.differentiable.update([other] * (slot in self.differentiable))
+        return other
+
     def uses(self) -> Counter[Slot]:
         return Counter([self.output, *(slot for node in self.nodes for slot in node.reads)])
 
@@ -59,6 +70,15 @@ class Graph:
         """By slot, the place of the last node that reads it."""
         last = {slot: place for place, node in enumerate(self.nodes) for slot in node.reads}
         return last | {self.output: len(self.nodes)}
+
+
+def filled(given: Any, values: Any) -> Any:
+    """A list or tuple with the value of each slot in its place."""
+    parts = [
+        values[part] if (kind := type(part)) is Slot else filled(part, values) if kind in (list, tuple) else part
+        for part in given
+    ]
+    return parts if type(given) is list else tuple(parts)
 
 
 def parts_of(value: Any, kind: type) -> Iterator[Any]:

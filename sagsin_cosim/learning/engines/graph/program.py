@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sagsin_cosim.learning.engines.graph.nodes import PASS, SAMPLES, Graph, Node, Slot, UnsuitedError, parts_of
+from sagsin_cosim.learning.engines.graph.nodes import PASS, SAMPLES, Graph, Node, Slot, UnsuitedError, filled, parts_of
 from sagsin_cosim.learning.process import seeded
 
 
@@ -37,43 +37,35 @@ class Program:
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        self._values: list[Any] = [graph.constants.get(Slot(slot)) for slot in range(max(graph.shapes) + 1)]
+        self._values: list[Any] = [graph.constants.get(Slot(slot)) for slot in range(len(graph.shapes))]
         spent: list[list[Slot]] = [[] for _ in range(len(graph.nodes) + 1)]
         for slot, place in graph.last_reads().items():
             spent[place].append(slot)
-        self._steps = [
-            (node, any(parts_of(node.kwargs, Slot)), slots) for node, slots in zip(graph.nodes, spent, strict=False)
-        ]
+        self._steps = list(zip(graph.nodes, spent, strict=False))
 
     def __call__(self, x: Tensor, tensors: Mapping[str, Tensor], run: Pass) -> Tensor:
         values, shapes = self._values.copy(), self.graph.shapes
         values[SAMPLES], values[PASS] = x, run
         for slot, name in self.graph.names.items():
             values[slot] = tensors[name]
-        for node, has_slots_by_name, spent in self._steps:
-            args, kwargs = _filled(node.args, values), node.kwargs
-            if has_slots_by_name:
-                kwargs = dict(zip(kwargs, _filled(list(kwargs.values()), values), strict=True))
+        for node, spent in self._steps:
+            args, kwargs = filled(node.args, values), node.kwargs
+            if kwargs:
+                kwargs = dict(zip(kwargs, filled(list(kwargs.values()), values), strict=True))
             if node.tracks_gradients and node.draw is None:
                 result = node.function(*args, **kwargs)
             else:
                 result = _call_with_care(node, args, kwargs, run.seed)
-            results = (result,) if isinstance(result, Tensor) else tuple(parts_of(result, Tensor))
-            for slot, tensor in zip(node.outputs, results, strict=True):
-                if tensor.shape != shapes[slot]:  # later calls may have the recorded one among their numbers
-                    raise UnsuitedError(f"The shape that {node.name} gives depends on the samples.")
-                values[slot] = tensor
+            if node.is_ours:
+                values[node.outputs[0]] = result
+            else:
+                for slot, tensor in zip(node.outputs, parts_of(result, Tensor), strict=True):
+                    if tensor.shape != shapes[slot]:  # later calls may have the recorded one among their numbers
+                        raise UnsuitedError(f"The shape that {node.name} gives depends on the samples.")
+                    values[slot] = tensor
             for slot in spent:
                 values[slot] = None
         return values[self.graph.output]
-
-
-def _filled(given: Any, values: list[Any]) -> Any:
-    parts = [
-        values[part] if (kind := type(part)) is Slot else _filled(part, values) if kind in (list, tuple) else part
-        for part in given
-    ]
-    return parts if type(given) is list else tuple(parts)
 
 
 def _call_with_care(node: Node, args: Any, kwargs: dict[str, Any], seed: int) -> Any:

@@ -12,13 +12,14 @@ from sagsin_cosim.learning.engines.graph import layers
 from sagsin_cosim.learning.engines.graph.dropout import attention, dropout
 from sagsin_cosim.learning.engines.graph.layers import Geometry, Pair
 from sagsin_cosim.learning.engines.graph.nodes import PASS, Graph, Node, Slot
+from sagsin_cosim.learning.engines.graph.rows import keep_rows
 from sagsin_cosim.learning.engines.graph.winograd import Winograd, best_tile
 
 CONVOLUTIONS = ("conv1d", "conv2d")
 # A convolution is a matrix product up to this many output places for each output channel.
 _GATHERED_PLACES = 3
 # Their way back does not read their output, so it may be overwritten.
-_OVERWRITABLE = {"conv2d", "linear", "batch_norm", "group_norm", "layer_norm", "add", "max_pool2d"}
+_OVERWRITABLE = {"conv2d", "linear", "batch_norm", "group_norm", "layer_norm", "add", "affine", "max_pool2d"}
 
 
 def rewrite(graph: Graph, trimmed: Collection[str], transforms: bool) -> None:
@@ -37,11 +38,12 @@ def rewrite(graph: Graph, trimmed: Collection[str], transforms: bool) -> None:
             continue
         elif (layer := _layer_for(node, graph, trimmed, transforms)) is not None:
             weight, bias = node.argument(1, "weight"), None if node.name == "embedding" else node.argument(2, "bias")
-            function = _on_flat_maps(layers.apply) if node.name == "conv1d" else layers.apply
+            function = _on_flat_maps(layers.apply) if node.name == "conv1d" and not layer.takes_rows else layers.apply
             if weight in sent or weight not in graph.differentiable:
                 node.become(function, first, weight, bias, layer, sent.get(weight), PASS)
         elif graph.dtypes[first] == torch.float32:
             _rewrite_unweighted(node, first, graph.shapes[first])
+    keep_rows(graph)
 
 
 def sent_weights(graph: Graph) -> dict[Slot, str]:
@@ -101,7 +103,7 @@ def _layer_for(node: Node, graph: Graph, trimmed: Collection[str], transforms: b
     assert geometry
     depth = graph.shapes[weight][1]
     if transforms and (tile := best_tile(geometry, samples, depth, channels)):
-        return Winograd(geometry, tile, depth + channels)
+        return Winograd(geometry, samples, tile, depth + channels)
     is_small = samples * math.prod(sides) <= _GATHERED_PLACES * channels or geometry.has_idle_taps()
     if geometry.groups == 1 and (is_small or geometry.kernel == (1, 1)):
         return layers.Gathering(geometry, samples, graph.names.get(weight) in trimmed)
@@ -117,7 +119,10 @@ def _rewrite_unweighted(node: Node, first: Slot, shape: torch.Size) -> None:
         node.become(attention, *given, node.argument(5, "is_causal", False), scale, PASS)
     elif node.name in ("max_pool2d", "conv2d", "conv_transpose2d") and len(shape) == 4 and node.args:
         node.function = functools.partial(_on_channels_last, node.function)
-    elif node.function in (nn.functional.batch_norm, nn.functional.group_norm) and len(shape) == 3:
+    elif node.function is nn.functional.batch_norm:
+        given = [node.kwargs[name] for name in ("weight", "bias", "training", "momentum", "eps")]
+        node.become(torch.batch_norm, first, *given[:2], *node.args[1:3], *given[2:], False)
+    elif node.function is nn.functional.group_norm and len(shape) == 3:
         node.function = _on_flat_maps(node.function)
     elif node.function is nn.functional.max_pool1d and len(shape) == 3:
         size, stride = node.argument(1, "kernel_size"), node.argument(2, "stride")

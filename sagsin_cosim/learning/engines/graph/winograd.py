@@ -41,48 +41,50 @@ def best_tile(geometry: Geometry, samples: int, channels: int, outputs: int) -> 
 
 
 class Winograd:
-    def __init__(self, geometry: Geometry, tile: int, channels: int) -> None:
+    takes_rows = True
+
+    def __init__(self, geometry: Geometry, samples: int, tile: int, channels: int) -> None:
         """`channels` are those of the input and the output together."""
-        self._geometry, self._tile = geometry, tile
+        self._geometry, self._samples = geometry, samples
         self._sides = [len(geometry.sources(axis)) for axis in (0, 1)]
         self._points = (tile + 2) ** 2
         tiles = math.prod(math.ceil(side / tile) for side in self._sides)
-        self._chunk = max(1, _CHUNK_VALUES // (self._points * tiles * channels))
+        most = max(1, _CHUNK_VALUES // (self._points * tiles * channels))
+        self._chunks = [len(chunk) for chunk in np.array_split(range(samples), math.ceil(samples / most))]
+        self._transforms = [_transforms(geometry, tile, count) for count in self._chunks]
         self._of_taps = torch.from_numpy(np.kron(*[_matrices(tile)[1]] * 2).astype(np.float32))
 
-    def _chunks(self, maps: Tensor) -> tuple[Tensor, ...]:
-        return (maps,) if maps.shape[0] <= self._chunk else maps.split(self._chunk)
+    def _split(self, rows: Tensor) -> tuple[Tensor, ...]:
+        places = rows.shape[0] // self._samples
+        return (rows,) if len(self._chunks) == 1 else rows.split([count * places for count in self._chunks])
 
     def forward(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> tuple[Tensor, Any]:
         # A blank patch must give exactly 0 then, as a ReLU after it would pass a gradient to the bias for any residue.
         if bias is not None and not bias.all():
-            output, kept = Sliding(self._geometry).forward(x, weight, bias)
-            return output, (None, kept)
-        kernels = (self._of_taps @ weight.permute(2, 3, 0, 1).reshape(9, -1)).view(-1, *weight.shape[:2])
-        output = torch.empty(len(x), len(weight), *self._sides, memory_format=torch.channels_last)
-        tiles = []
-        for inputs, outputs in zip(self._chunks(x), self._chunks(output), strict=True):
-            of_inputs, of_outputs = _transforms(self._geometry, self._tile, inputs.shape[0])
-            tiles.append(of_inputs.forth(rows_of(inputs)).view(self._points, -1, x.shape[1]))
-            rows = of_outputs.back(torch.bmm(tiles[-1], kernels.mT))
-            rows_of(outputs).copy_(rows) if bias is None else torch.add(rows, bias, out=rows_of(outputs))
-        return output, (kernels, tiles)
+            maps = maps_of(x.contiguous(), self._samples, x.shape[1], *self._geometry.size)
+            output, kept = Sliding(self._geometry).forward(maps, weight, bias)
+            return rows_of(output).clone(), (None, kept)
+        kernels = self._of_taps.mm(weight.permute(2, 3, 0, 1).reshape(9, -1)).view(-1, *weight.shape[:2])
+        tiles, outputs = [], []
+        for rows, (of_inputs, of_outputs) in zip(self._split(x), self._transforms, strict=True):
+            tiles.append(of_inputs.forth(rows).view(self._points, -1, x.shape[1]))
+            outputs.append(of_outputs.back(tiles[-1].bmm(kernels.mT)))
+        output = outputs[0].detach() if len(outputs) == 1 else torch.cat(outputs)
+        return output if bias is None else output.add_(bias), (kernels, tiles)
 
     def backward(self, change: Tensor, kept: Any, to_input: bool, to_bias: bool) -> tuple[Any, Any, Term]:
-        kernels, tiles = kept
+        (kernels, tiles), change = kept, change.contiguous()
         if kernels is None:
-            return Sliding(self._geometry).backward(change, tiles, to_input, to_bias)
-        change, inward, deltas = change.contiguous(memory_format=torch.channels_last), [], []
-        for changes in self._chunks(change):
-            of_inputs, of_outputs = _transforms(self._geometry, self._tile, changes.shape[0])
-            deltas.append(of_outputs.forth(rows_of(changes)).view(self._points, -1, change.shape[1]))
+            maps = maps_of(change, self._samples, change.shape[1], *self._sides)
+            to_maps, *others = Sliding(self._geometry).backward(maps, tiles, to_input, to_bias)
+            return rows_of(to_maps) if to_input else None, *others
+        inward, deltas = [], []
+        for rows, (of_inputs, of_outputs) in zip(self._split(change), self._transforms, strict=True):
+            deltas.append(of_outputs.forth(rows).view(self._points, -1, change.shape[1]))
             if to_input:
-                inward.append(of_inputs.back(torch.bmm(deltas[-1], kernels)))
-        maps = None
-        if to_input:
-            rows = inward[0] if len(inward) == 1 else torch.cat(inward)
-            maps = maps_of(rows, len(change), kernels.shape[2], *self._geometry.size)
-        return maps, rows_of(change).sum(0) if to_bias else None, _AtPoints(tiles, deltas, self._of_taps)
+                inward.append(of_inputs.back(deltas[-1].bmm(kernels)))
+        to_rows = torch.cat(inward) if len(inward) > 1 else next(iter(inward), None)
+        return to_rows, change.sum(0) if to_bias else None, _AtPoints(tiles, deltas, self._of_taps)
 
 
 class _AtPoints(NamedTuple):
