@@ -34,6 +34,7 @@ from sagsin_cosim.federation.steps import Step
 from sagsin_cosim.federation.trainer import Trainer
 from sagsin_cosim.federation.view import Client
 from sagsin_cosim.learning.learner import Holder, Learner
+from sagsin_cosim.learning.memory import give_back_freed_memory, keep_freed_memory, stop_keeping_freed_memory
 from sagsin_cosim.learning.optimizers import FromTorch
 from sagsin_cosim.learning.process import one_thread, standard_settings
 from sagsin_cosim.network.protocol import Network
@@ -111,6 +112,8 @@ class Study:
         holdings: ExitStack,
     ) -> None:
         """What it holds is given back when `holdings` closes, also if it fails here."""
+        keep_freed_memory()
+        holdings.callback(stop_keeping_freed_memory)
         self._settings, self._network, self._folder, self._earlier = settings, network, folder, earlier
         self._started_at = started_at
         world, federation, chosen = settings.network.world, settings.federation, settings.learning
@@ -160,6 +163,7 @@ class Study:
             self._score()
         if self._learner.held_out:
             log.client_scores = self._learner.evaluate_clients(self._trainer.model)
+        give_back_freed_memory()  # of the training threads, before the files and the report take their own
         record_world(folder, settings.network.world, log.last.usage, log.last.now_ns)
         named = self._learner.named_tensors(self._trainer.model)
         folder.write_model({name: tensor.numpy() for name, tensor in named.items()})

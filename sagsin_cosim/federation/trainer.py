@@ -147,7 +147,9 @@ class Trainer:
                 samples.append(each.samples)
             return each
 
-        change = rule.combine(map(noting, itertools.chain([first], contributions)), self._rule_states[node])
+        contributions = itertools.chain(iter([first]), contributions)
+        del first  # so that it is freed once it has been read
+        change = rule.combine(map(noting, contributions), self._rule_states[node])
         if not isinstance(change, Tensor) or change.shape != model.shape:
             raise InputError(f"aggregation: {type(rule).__name__}.combine must return a tensor of {len(model)} values.")
         change = change.to(model)

@@ -164,6 +164,7 @@ class Learner:
         self._adapts = bool(steps) and len(y_test) > 1
         extra = self.scoring.adapted * self._adapts + self.scoring.of_clients * bool(self.held_out)
         self.extra_metrics = tuple(score.name for score in extra)
+        give_back_freed_memory()  # what loading and probing took is of no use to other threads
         self._host = engine.open(self._training, self._workers, blueprint)  # last, so no refusal leaves it open
 
     def initial(self) -> Tensor:
@@ -181,7 +182,6 @@ class Learner:
     def close(self) -> None:
         """Gives back what the engine holds, such as a cluster's workers."""
         self._host.close()
-        give_back_freed_memory()
 
     def evaluate(self, vector: Tensor) -> Evaluation:
         """Scores a model on the server's test set, and on what the clients hold out."""

@@ -18,9 +18,13 @@ def keep_freed_memory() -> None:
         ctypes.CDLL(None).mallopt(*setting)
 
 
-def give_back_freed_memory() -> None:
+def stop_keeping_freed_memory() -> None:
     for setting in _USUAL.items():
         ctypes.CDLL(None).mallopt(*setting)
+    give_back_freed_memory()
+
+
+def give_back_freed_memory() -> None:
     ctypes.CDLL(None).malloc_trim(0)
 
 

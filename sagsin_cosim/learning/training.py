@@ -89,7 +89,7 @@ class LocalTraining:
     def run(self, jobs: Sequence[Job], spare: Spare = lambda work: None) -> Iterator[Tensor | None]:
         """Yields None after each step of one cohort, and at last its updates, a row a job."""
         backprop, protection, lr = self.backprop, self.protection, rate_in(jobs[0].round, self.settings)
-        updates = empty_like(jobs[0].start, len(jobs), len(jobs[0].start))
+        updates = None
         start = backprop.weights_of([job.start for job in jobs])
         # These steps never look at the start, which spares a pass over all the weights.
         weights = start if type(self.algorithm).step in (FedAvg.step, Fml.step) else start.clone()
@@ -97,6 +97,7 @@ class LocalTraining:
         # A client whose plan is shorter is read out at its last step. What its weights do after that is never seen.
         for done, losses in enumerate(itertools.chain(self._steps(jobs, descent), [None])):
             for i in (i for i, job in enumerate(jobs) if self.demands[job.client].steps == done):
+                updates = empty_like(start, len(jobs), len(jobs[0].start)) if updates is None else updates
                 backprop.read_change(weights, i, jobs[i].start, updates[i])
             if losses is not None:
                 self.algorithm.step(weights, start, losses, lr)
@@ -106,6 +107,7 @@ class LocalTraining:
                 "optimizer: it would have no effect, as the algorithm's step adds gradients to the weights itself. Have"
                 " the step call a loss's descend or follow."
             )
+        assert updates is not None
         if protection.update_std is not None:
             for job, update in zip(jobs, updates, strict=True):
                 std = protection.update_std[job.client]

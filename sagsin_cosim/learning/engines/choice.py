@@ -51,7 +51,7 @@ def choose_backprop(
     if not maps_clients and _may_have_graph(traits, layout) and x.device.type == "cpu":
         with contextlib.suppress(UnsuitedError):
             graph = GraphBackprop(*parts, pattern)
-            graph.prepare(x[: 8 * _SAMPLES], trial.first, liberties)
+            graph.prepare(x[: 8 * _SAMPLES], trial.first, liberties, clips)
             needs_map = is_mappable and clips and not graph.clips_alone()
             graph.maps_samples = needs_map and (traits.simple or trial.maps_samples(mapped, traits))
             return graph
@@ -70,14 +70,19 @@ def _may_have_graph(traits: Traits, layout: Layout) -> bool:
 
 
 class _Trial:
-    """Holds a faster way to the plain one, on a few test samples and two models near the first."""
+    """Holds a faster way to the plain one, on a few test samples and models near the initial one."""
 
     def __init__(self, plain: Backprop, x: Samples, y: Tensor) -> None:
         self.plain, self._x, self._y = plain, x, y
-        layout, generator = plain.layout, torch.Generator().manual_seed(0)
-        self.first, self._second = (layout.initial.to(x.device, copy=True) for _ in range(2))
-        for vector in self.first, self._second:
-            vector[: layout.parameter_size] = perturbed(vector[: layout.parameter_size], generator)
+        self._generator = torch.Generator().manual_seed(0)
+        self.first = self._near()
+
+    def _near(self) -> Tensor:
+        layout = self.plain.layout
+        vector = layout.initial.to(self._x.device, copy=True)
+        for piece in vector[: layout.parameter_size].split(2**18):  # which stays in the cache
+            piece.copy_(perturbed(piece, self._generator))
+        return vector
 
     def batch(self, clients: int, samples: int) -> Batch:
         rows = (torch.arange(clients * samples, device=self._x.device) % len(self._x)).view(clients, samples)
@@ -87,7 +92,7 @@ class _Trial:
     def maps_clients(self, mapped: MappedBackprop) -> bool:
         if mapped.cohort_size(1) == 1:
             return False
-        pair, cohort = mapped.layout.stack([self.first, self._second]), self.batch(2, _SAMPLES)
+        pair, cohort = mapped.layout.stack([self.first, self._near()]), self.batch(2, _SAMPLES)
         return _agree(lambda: mapped.mapped_gradient(pair, cohort), lambda: _gradient(self.plain, pair, cohort))
 
     def maps_samples(self, mapped: MappedBackprop, traits: Traits) -> bool:

@@ -23,7 +23,9 @@ class _Threads:
 
     def train(self, cohorts: Sequence[Sequence[Job]]) -> Iterator[Tensor]:
         runs = (self.training.run(cohort, self.workers.spare) for cohort in cohorts)
-        return self.workers.stream(runs, self.training.backprop.running)
+        return self.workers.stream(
+            runs, self.training.backprop.running, max(map(len, cohorts)) * cohorts[0][0].start.nbytes
+        )
 
     def close(self) -> None:
         pass

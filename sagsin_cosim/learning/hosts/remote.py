@@ -47,11 +47,13 @@ class Worker:
         from sagsin_cosim.learning.hosts.local import Local
         from sagsin_cosim.learning.hosts.parcel import unpack
         from sagsin_cosim.learning.hosts.workers import Workers
+        from sagsin_cosim.learning.memory import keep_freed_memory
 
         if on_gpu and not torch.cuda.is_available():
             raise InputError(f"{node} has a GPU for engine.gpus, but its torch {torch.__version__} finds none.")
         torch.set_num_threads(1)
         self._device = torch.device("cuda:0" if on_gpu else "cpu")  # Ray shows it no card but its own
+        keep_freed_memory()
         threads = Workers(1)
         self._training, blueprint = unpack(parcel, self._device)
         self._host = Local().open(self._training, threads, blueprint)

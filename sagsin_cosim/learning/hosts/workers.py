@@ -10,10 +10,10 @@ from typing import Any, Generic, TypeVar
 
 import torch
 
-from sagsin_cosim.learning.memory import keep_freed_memory
-
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+
+_WAITING_BYTES, _MOST_WAITING = 2**26, 8  # of results that wait for their reader; the second is for each thread
 
 
 class Workers:
@@ -26,7 +26,6 @@ class Workers:
         self._count = count
         self._window: deque[_Progress[Any]] = deque()
         self._pool = ThreadPoolExecutor(count, "learner")
-        keep_freed_memory()
         given = torch.get_num_threads()
         all_started, one_at_a_time = threading.Barrier(count), threading.Lock()
 
@@ -53,23 +52,28 @@ class Workers:
         return self._pool.submit(work) if sum(each.result is None for each in self._window) < self._count else None
 
     def stream(
-        self, tasks: Iterator[Iterator[Result | None]], held: Callable[[], AbstractContextManager[None]]
+        self,
+        tasks: Iterator[Iterator[Result | None]],
+        held: Callable[[], AbstractContextManager[None]],
+        result_bytes: int,
     ) -> Iterator[Result]:
         """Results in order, of tasks that yield None after each step, and then their result.
 
         Steps run only inside `held`, and the reader only outside it. Unfinished tasks pause for the reader, so no core
         waits for another's task to end. Only a few results are made ahead of the reader, which bounds memory.
         """
+        # Each pause idles the cores for part of a step, so small results are read many at a time.
+        batch = max(self._count, min(_WAITING_BYTES // result_bytes, _MOST_WAITING * self._count))
         window = self._window = deque[_Progress[Result]]()
         while True:
-            window.extend(map(_Progress, itertools.islice(tasks, 2 * self._count + 1 - len(window))))
+            window.extend(map(_Progress, itertools.islice(tasks, batch + self._count - len(window))))
             if not window:
                 return
             with held():
                 pause = threading.Event()
                 futures = [self._pool.submit(progress.advance, pause) for progress in window]
                 try:
-                    for future in futures[: self._count + 1]:  # the others keep the cores busy until then
+                    for future in futures[:batch]:  # the others keep the cores busy until then
                         future.result()
                 finally:
                     pause.set()

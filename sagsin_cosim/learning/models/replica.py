@@ -27,6 +27,8 @@ def same(a: Tensor | None, b: Tensor) -> bool:
 
 def close(a: Tensor, b: Tensor) -> bool:
     """Whether they differ by no more than another order of summing explains."""
+    if torch.equal(a, b):
+        return True
     scale = float(b.abs().nan_to_num(0, 0).max())
     return a.shape == b.shape and torch.allclose(a, b, rtol=1e-4, atol=2e-5 * scale, equal_nan=True)
 

@@ -38,7 +38,7 @@ class GraphBackprop(MappedBackprop):
 
     maps_clients = False
 
-    def prepare(self, samples: Tensor, near: Tensor, liberties: Liberties) -> None:
+    def prepare(self, samples: Tensor, near: Tensor, liberties: Liberties, clips: bool) -> None:
         """Raises `UnsuitedError` if the module has no graph, or one that does not give what the module does.
 
         Graphs are recorded on `samples` and the weights `near`, so that they never depend on who asked first.
@@ -57,6 +57,9 @@ class GraphBackprop(MappedBackprop):
         self._fixed = {name: t for name, t in self._original.resting.items() if name not in self.layout.names}
         self._fixed |= {name: laid_channels_last(self._fixed[name]) for name in kernels & self._fixed.keys()}
         self._check(graph, output)
+        if not clips:  # no later check needs weights without zeros, and a large model's take room
+            self._near, self._per_thread = self.layout.initial, threading.local()
+            self._replica.assign(self._replica.resting)
 
     def clips_alone(self) -> bool:
         """Whether it can clip each sample's gradient without vmap."""
