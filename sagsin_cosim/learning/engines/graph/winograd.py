@@ -18,7 +18,7 @@ from sagsin_cosim.learning.engines.graph.layers import Geometry, Sliding, maps_o
 # By the side of an output tile. Infinity is one more. These round less than the usual ±2 (Barabasz et al. 2020).
 _POINTS = {2: (0, 1, -1), 4: (0, 1, -1, 0.5, -2)}
 _LEAST_CHANNELS = 32
-_CHUNK_VALUES = 2**21  # of the samples that are transformed at once, which so stay in the cache
+_CHUNK_VALUES = 2**20  # of the samples that are transformed at once, which so stay in the cache
 # What moving one transformed value costs, in FLOPs of a matrix product.
 _MAP_VALUE_FLOPS, _WEIGHT_VALUE_FLOPS = 150, 220
 _WORTHWHILE_SHARE = 0.8
