@@ -12,9 +12,9 @@ import torch
 from torch import Tensor, nn
 from workloads import resnet18
 
-from sagsin_cosim.learning.data.images.sources import Eurosat
+from sagsin_cosim.learning.data.images.sources import EuroSat
 
-CLIENTS, ROUNDS, STEPS, BATCH, LR = 24, 8, 10, 20, 0.02
+CLIENTS, ROUNDS, STEPS, BATCH, LR = 24, 10, 20, 10, 0.01
 
 
 def train_client(model: nn.Module, x: Tensor, y: Tensor, lr: float) -> dict[str, Tensor]:
@@ -33,7 +33,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     torch.manual_seed(options.seed)
-    data = Eurosat(root=options.folder).load()  # only for the same test set and scaling
+    data = EuroSat(root=options.folder).load()  # only for the same test set and scaling
     x, y, x_test, y_test = map(torch.from_numpy, (data.x_train, data.y_train, data.x_test, data.y_test))
 
     model, shards, started_s = resnet18(), torch.randperm(len(x)).chunk(CLIENTS), time.perf_counter()
@@ -47,7 +47,9 @@ def main() -> None:
         rates.step()
     with torch.no_grad():
         guesses = torch.cat([model.eval()(images).argmax(1) for images in x_test.split(100)])
-    print(json.dumps({"accuracy": (guesses == y_test).double().mean().item(), "seconds": time.perf_counter() - started_s}))
+    print(
+        json.dumps({"accuracy": (guesses == y_test).double().mean().item(), "seconds": time.perf_counter() - started_s})
+    )
 
 
 if __name__ == "__main__":

@@ -5,8 +5,8 @@ defaults:
   - override /data: eurosat
   - override /model: resnet18
 
-rounds: 8
+rounds: 10
 model: {norm: batch}
 optimizer: {momentum: 0.9, weight_decay: 5.0e-4}
-train: {steps: 10, batch_size: 20, lr: 0.02, schedule: cosine, augment: [flip]}
+train: {steps: 20, batch_size: 10, lr: 0.01, schedule: cosine, augment: [flip]}
 evaluation: {every: 2}

@@ -142,6 +142,7 @@ class Learner:
             module, augment = self._module.to(self.device), choose_augmentation(train.augment, x_test, y_test)
             blueprint = Blueprint(module, task, self._layout, traits, x_test, y_test, clips, liberties)
             self._backprop = choose_backprop(*blueprint)
+        self.notes["trained_by"] = self._backprop.way
         self._training = LocalTraining(
             self._backprop, algorithm, optimizer, train, augment, protection, x, y, shards, demands, seed
         )

@@ -81,6 +81,11 @@ class Backprop:
         # A BatchNorm in a branch that some batches skip is counted as if they did not.
         self._own_counters = {name: step for name, step in traits.counters.items() if not name.endswith(BATCH_COUNTER)}
 
+    @property
+    def way(self) -> str:
+        """For summary.json."""
+        return "the module, on one core" if self._pattern is None else "the module"
+
     def cohort_size(self, batch_samples: int) -> int:
         """How many clients should share a step."""
         return 1

@@ -43,6 +43,8 @@ def is_dense(module: nn.Module) -> bool:
 
 
 class DenseBackprop(Backprop):
+    way = "batched products"
+
     def cohort_size(self, batch_samples: int) -> int:
         values = self.layout.size + batch_samples * self._sample.numel()
         return max(1, min(32, _CACHED_VALUES // values) if self._sample.is_cpu else DEVICE_VALUES // values)

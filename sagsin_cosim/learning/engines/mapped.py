@@ -23,6 +23,10 @@ class MappedBackprop(Backprop):
 
     maps_clients = maps_samples = True  # each is kept only if it gives what the plain way does
 
+    @property
+    def way(self) -> str:
+        return "vmap" if self.cohort_size(self._traits.batch_samples) > 1 else super().way
+
     def cohort_size(self, batch_samples: int) -> int:
         flops = self._traits.flops * batch_samples
         count = min(32, _CPU_STEP_FLOPS // flops) if self._sample.is_cpu else _DEVICE_STEP_FLOPS // flops

@@ -37,6 +37,7 @@ class GraphBackprop(MappedBackprop):
     """It trains one client at a time, on a CPU, and none of the module's own code runs meanwhile."""
 
     maps_clients = False
+    way = "graph"
 
     def prepare(self, samples: Tensor, near: Tensor, liberties: Liberties, clips: bool) -> None:
         """Raises `UnsuitedError` if the module has no graph, or one that does not give what the module does.
