@@ -25,6 +25,7 @@ from sagsin_cosim.privacy.modes import Protection
 from sagsin_cosim.privacy.noise import Noise, NoiseKey, clip_and_noise_with_key_
 
 _LEAST_SHARE_OF_WORK = 0.6  # below it, padding costs more than another cohort's calls
+_SHARED_FLOPS = 2e8  # a smaller step's pieces are over before another thread has woken
 
 
 class Job(NamedTuple):
@@ -86,14 +87,20 @@ class LocalTraining:
     demands: list[Demand]
     seed: int
 
-    def run(self, jobs: Sequence[Job], spare: Spare = lambda work: None) -> Iterator[Tensor | None]:
+    def run(self, jobs: Sequence[Job], spare: Spare | None = None) -> Iterator[Tensor | None]:
         """Yields None after each step of one cohort, and at last its updates, a row a job."""
         backprop, protection, lr = self.backprop, self.protection, rate_in(jobs[0].round, self.settings)
         updates = None
         start = backprop.weights_of([job.start for job in jobs])
         # These steps never look at the start, which spares a pass over all the weights.
         weights = start if type(self.algorithm).step in (FedAvg.step, Fml.step) else start.clone()
-        descent = Descent(self.optimizer, backprop.cohort_layout, weights, start, spare)
+        descent = Descent(
+            self.optimizer,
+            backprop.cohort_layout,
+            weights,
+            start,
+            spare if backprop.step_flops >= _SHARED_FLOPS else None,
+        )
         # A client whose plan is shorter is read out at its last step. What its weights do after that is never seen.
         for done, losses in enumerate(itertools.chain(self._steps(jobs, descent), [None])):
             for i in (i for i, job in enumerate(jobs) if self.demands[job.client].steps == done):

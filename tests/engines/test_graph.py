@@ -1,5 +1,6 @@
 """The graph engine reaches a plain loop's weights, and leaves alone the modules that a graph cannot stand for."""
 
+import functools
 import math
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +15,7 @@ from learning.test_private_training import Silenced
 from torch import nn
 from torch.nn import functional
 
+from sagsin_cosim.learning import training
 from sagsin_cosim.learning.algorithms import FedAvg, FedProx, Fml
 from sagsin_cosim.learning.engines import choice, descent
 from sagsin_cosim.learning.engines.graph import winograd
@@ -31,6 +33,7 @@ CLIPPED_ALONE = ["residual", "fine-tuned", "pooled", "series", "unbiased"]
 def as_for_large_models(monkeypatch):
     monkeypatch.setattr(choice, "_LEAST_COHORT", math.inf)
     monkeypatch.setattr(winograd, "_WORTHWHILE_SHARE", math.inf)
+    monkeypatch.setattr(training, "_SHARED_FLOPS", 0)
     monkeypatch.setattr(descent, "_FEW_TENSORS", 8)
     monkeypatch.setattr(descent, "_OWN_CALL_VALUES", 500)
 
@@ -85,6 +88,14 @@ def test_each_sample_is_clipped_as_in_a_plain_loop(name, optimiser, graph_only):
     if name in CLIPPED_ALONE:
         graph_only()
     assert_trains_plainly(learner, torchs, clip=0.8)
+
+
+def test_a_large_batch_is_clipped_in_pieces(graph_only):
+    learner = learner_for(
+        "series", 150, optimizer=Sgd(0.9), algorithm=FedAvg(clip=0.8), train=TrainSettings(2, None, 0.03)
+    )
+    graph_only()
+    assert_trains_plainly(learner, functools.partial(torch.optim.SGD, momentum=0.9), clip=0.8)
 
 
 @pytest.mark.parametrize("value", [1e4, 1e30, math.nan])

@@ -64,7 +64,8 @@ def test_a_gathered_convolution_is_torchs_for_any_geometry():
         assert_convolves(lambda x, _, g=geometry: Gathering(g, len(x), False), geometry, rng)
 
 
-def test_a_sliding_convolution_is_torchs_for_any_geometry():
+def test_a_sliding_convolution_is_torchs_for_any_geometry(monkeypatch):
+    monkeypatch.setattr(clipping, "_MOST_PATCH_VALUES", 200)
     rng = np.random.default_rng(1)
     for geometry in (random_geometry(rng, groups=int(rng.integers(1, 4))) for _ in range(100)):
         assert_convolves(lambda *_, g=geometry: Sliding(g), geometry, rng)

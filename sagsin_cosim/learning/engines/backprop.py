@@ -86,6 +86,11 @@ class Backprop:
         """For summary.json."""
         return "the module, on one core" if self._pattern is None else "the module"
 
+    @property
+    def step_flops(self) -> float:
+        """Of one client."""
+        return self._traits.flops * self._traits.batch_samples
+
     def cohort_size(self, batch_samples: int) -> int:
         """How many clients should share a step."""
         return 1

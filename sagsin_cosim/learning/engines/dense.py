@@ -103,10 +103,9 @@ class DenseBackprop(Backprop):
         return self._factored([first, *map(Sum, rest, map(Product, d_inputs[1:], deltas[1:]))], d_deltas)
 
     def _factored(self, products: Sequence[Term], deltas: list[Tensor]) -> Gradient:
-        terms = (
-            term for product, delta in zip(products, deltas, strict=True) for term in (product, Whole(delta.sum(1)))
-        )
-        return TermGradient(self.layout, dict(zip(self.layout.parameters, terms, strict=True)))
+        weights, biases = self.layout.parameters[::2], self.layout.parameters[1::2]
+        sums = {name: Whole(delta.sum(1)) for name, delta in zip(biases, deltas, strict=True)}
+        return TermGradient(self.layout, dict(zip(weights, products, strict=True)) | sums)
 
 
 def _layers(layout: Layout, weights: Tensor) -> Layers:

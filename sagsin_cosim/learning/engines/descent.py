@@ -24,10 +24,12 @@ _FEW_TENSORS = 16  # for which that call costs more than adding each
 class Descent:
     """It lasts as long as one cohort's jobs."""
 
-    def __init__(self, optimizer: Optimizer, layout: Layout, weights: Tensor, start: Tensor, spare: Spare) -> None:
+    def __init__(
+        self, optimizer: Optimizer, layout: Layout, weights: Tensor, start: Tensor, spare: Spare | None
+    ) -> None:
         self.weights = weights
         self.steps = 0
-        self._optimizer, self._spare = optimizer, spare
+        self._spare = spare
         self._views = {name: layout.view(weights, name) for name in layout.parameters}
         self._start = functools.partial(layout.view, start)
         self._by_tensor = isinstance(optimizer, Sgd | Adam)
@@ -45,7 +47,8 @@ class Descent:
     def step(self, lr: float, pull: float, seed: int) -> Iterator[Receiver]:
         """Takes the terms of one gradient. `pull` adds that × (weights − start) to it."""
         self.steps += 1
-        waiting: Tensors = {}
+        may_wait = self._batches_calls and not pull
+        waiting: Tensors = {}  # gradients for the one call at the end
         seen: set[str] = set()
         shared: list[tuple[Future[None], Callable[[], None]]] = []
 
@@ -56,19 +59,14 @@ class Descent:
 
         def receive(name: str, term: Term) -> None:
             seen.add(name)
-            if (
-                self._batches_calls
-                and isinstance(term, Whole)
-                and not pull
-                and _lie_alike(term.values, self._views[name])
-            ):
+            if may_wait and isinstance(term, Whole) and _lie_alike(term.values, self._views[name]):
                 waiting[name] = term.values
                 return
             work = functools.partial(self._move, name, term, lr, pull, waiting)
             if isinstance(term, Whole):
                 finish_shared()  # a layer's input may be this very parameter
                 work()
-            elif future := self._spare(work):
+            elif self._spare and (future := self._spare(work)):
                 shared.append((future, work))
             else:
                 work()

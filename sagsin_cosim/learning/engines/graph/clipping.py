@@ -22,6 +22,7 @@ _APART = {
 }
 _ARITHMETIC = {"add", "radd", "iadd", "sub", "rsub", "isub", "mul", "rmul", "imul", "div", "truediv", "itruediv"}
 _ALONG_AXES = {"mean", "sum", "amax", "softmax", "log_softmax", "cat", "concat"}
+_MOST_PATCH_VALUES = 2**17  # of a sample. Past it, a call for each sample is cheaper than laying out its patches
 _NORMS = {nn.functional.group_norm, nn.functional.layer_norm, nn.functional.batch_norm}
 
 
@@ -146,7 +147,7 @@ def of_term(term: Any, samples: int) -> BySample:
 
 def _of_slid(term: Slid) -> BySample:
     x, change, (_, kernel, stride, padding, dilation, groups) = term.x, term.change, term.geometry
-    if groups > 1:
+    if groups > 1 or change.shape[2:].numel() * term.weight[0].numel() > _MOST_PATCH_VALUES:
         alone = (term._replace(x=a, change=b) for a, b in zip(x.split(1), change.split(1), strict=True))
         return _in_order(torch.stack([each.gradient(1).permute(0, 2, 3, 1).flatten() for each in alone]))
     patches = x.permute(0, 2, 3, 1)

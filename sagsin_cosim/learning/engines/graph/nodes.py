@@ -20,7 +20,7 @@ class Slot(int):
 SAMPLES, PASS = Slot(0), Slot(1)  # the batch, and the `Pass` that rewritten calls are given
 
 
-@dataclass
+@dataclass(eq=False)
 class Node:
     name: str  # its function's, without outer underscores
     function: Callable[..., Any]

@@ -31,6 +31,11 @@ class Pass:
     def bits(self) -> np.random.BitGenerator:
         return np.random.SFC64(self.seed)
 
+    def gradients(self, loss: Tensor, leaves: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Of the leaves that have one. Layers send those of their weights on the way."""
+        found = zip(leaves, torch.autograd.grad(loss, [*leaves.values(), self.anchor], allow_unused=True), strict=False)
+        return {name: each.to_dense() if each.is_sparse else each for name, each in found if each is not None}
+
 
 class Program:
     """It holds no state, so threads share it."""

@@ -147,11 +147,10 @@ def _shorten_rectifiers(graph: Graph) -> None:
     makers = {slot: node for node in graph.nodes for slot in node.outputs}
     for pool in (node for node in graph.nodes if node.name in ("max_pool1d", "max_pool2d") and node.args):
         relu = makers.get(between := pool.args[0])
-        if relu and relu.name == "relu" and relu.args and uses[between] == uses[relu.args[0]] == 1:
-            if not (relu.tracks_gradients and pool.tracks_gradients and len(pool.outputs) == 1):
-                continue
-            if graph.nodes.index(pool) != graph.nodes.index(relu) + 1:  # its input may change in between
-                continue
+        if not relu or relu.name != "relu" or not relu.args or not uses[between] == uses[relu.args[0]] == 1:
+            continue
+        follows = graph.nodes.index(pool) == graph.nodes.index(relu) + 1  # or its input might change in between
+        if follows and relu.tracks_gradients and pool.tracks_gradients and len(pool.outputs) == 1:
             graph.shapes[between] = graph.shapes[pool.outputs[0]]
             relu.name, pool.name, relu.kwargs = pool.name, relu.name, pool.kwargs
             relu.function, relu.args = pool.function, (relu.args[0], *pool.args[1:])
