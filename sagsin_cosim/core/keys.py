@@ -99,9 +99,16 @@ def _keys_of(target: Any) -> dict[str, Key]:
     names = getattr(inspect.unwrap(target.__init__ if inspect.isclass(target) else target), "__globals__", {})
     return {
         name: Key(_resolved(each.annotation, names), each.default, helps.get(name, ""))
-        for name, each in inspect.signature(target).parameters.items()
+        for name, each in _parameters(target).items()
         if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD) and (helps.get(name) or not _is_block(target))
     }
+
+
+def _parameters(target: Any) -> Mapping[str, inspect.Parameter]:
+    try:
+        return inspect.signature(target).parameters
+    except ValueError:  # a compiled function, such as torch.tensor, checks its own arguments
+        return {"keys": inspect.Parameter("keys", inspect.Parameter.VAR_KEYWORD)}
 
 
 def _resolved(annotation: Any, names: dict[str, Any]) -> Any:
@@ -115,7 +122,7 @@ def _resolved(annotation: Any, names: dict[str, Any]) -> Any:
 
 @functools.cache
 def takes_any_key(target: Callable[..., Any]) -> bool:
-    return any(each.kind is each.VAR_KEYWORD for each in inspect.signature(target).parameters.values())
+    return any(each.kind is each.VAR_KEYWORD for each in _parameters(target).values())
 
 
 def read(target: Callable[..., T], values: Any, where: str) -> T:

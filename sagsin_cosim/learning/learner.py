@@ -31,7 +31,7 @@ from sagsin_cosim.learning.optimizers import Optimizer
 from sagsin_cosim.learning.process import one_thread, standard_settings
 from sagsin_cosim.learning.settings import EvaluationSettings, TrainSettings
 from sagsin_cosim.learning.tasks.base import Chance, Targets
-from sagsin_cosim.learning.tasks.own import task_for_run
+from sagsin_cosim.learning.tasks.own import OwnTask, task_for_run
 from sagsin_cosim.learning.training import Demand, Job, LocalTraining
 from sagsin_cosim.privacy.modes import Privacy, Protection, Workload
 
@@ -138,6 +138,8 @@ class Learner:
             x, x_test = x.to(self.device), x_test.to(self.device)
             y, y_test = (torch.from_numpy(each).to(self.device) for each in (targets.train, targets.test))
             clips = protection.sample_clip < math.inf or getattr(algorithm, "clip", "unknown") is not None
+            if isinstance(task, OwnTask) and (protection.sample_clip < math.inf or getattr(algorithm, "clip", None)):
+                task.refuse_clipping_unless_mean(traits.output_shape, y_test)
             liberties = liberties_under(algorithm, optimizer, bool(protection.gradient_std))
             module, augment = self._module.to(self.device), choose_augmentation(train.augment, x_test, y_test)
             blueprint = Blueprint(module, task, self._layout, traits, x_test, y_test, clips, liberties)

@@ -214,3 +214,10 @@ def test_idle_cores_take_a_share_and_change_no_bit(name, optimiser):
         )
     torch.set_num_threads(given)
     assert threads and torch.equal(alone, helped)
+
+
+def test_experts_that_each_take_some_samples_have_no_graph():
+    def body(net, h):
+        return h / (1 + len(h[h > 0]))
+
+    assert learner_for(net_of(body), 4).notes["trained_by"] != "graph"

@@ -142,6 +142,14 @@ def test_torchs_own_class_is_a_choice(model_after):
     torch.testing.assert_close(own, model_after("rounds=2", "optimizer.momentum=0.9"))
 
 
+def test_a_key_may_be_a_tensor(model_after):
+    loss = ["rounds=1", "task._target_=torch.nn.CrossEntropyLoss"]
+    twice = model_after(
+        *loss, "+task.weight={_target_:torch.tensor,data:[2.0,2,2,2,2,2,2,2,2,2]}", "+task.reduction=none"
+    )
+    torch.testing.assert_close(twice, model_after(*loss, "train.lr=0.2"))
+
+
 @pytest.mark.parametrize("mode", ["sync", "buffered"])
 def test_a_run_decays_its_rate_from_the_second_round(model_after, mode):
     after = functools.partial(model_after, f"federation={mode}", *["federation.size=2"] * (mode == "buffered"))

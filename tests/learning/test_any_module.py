@@ -303,3 +303,28 @@ def test_a_count_that_the_data_moves_is_right_or_refused():
     learner = small_learner(8, data=data, model=CountsOutliers(torch.float32))
     # Two epochs of two batches, and the outlier once in each epoch.
     assert learner.named_tensors(learner.initial() + updates_of(learner)[0])["seen"] == 4 + 2
+
+
+@pytest.mark.parametrize(
+    "late",
+    [
+        lambda calls, h: h.detach() if calls <= 200 else h,
+        lambda calls, h: h * 2 if calls % 500 == 0 else h,
+        lambda calls, h: h.detach() + (h - h.detach()) * min(1, calls // 50),
+    ],
+)
+def test_a_python_counter_that_acts_only_late_is_refused(late):
+    def body(net, h):
+        net.calls += 1
+        return late(net.calls, h)
+
+    with pytest.raises(InputError, match="attribute 'calls' changes with each batch"):
+        learner_of(lambda: dense(body, calls=0))
+
+
+def test_a_python_counter_that_only_counts_is_allowed():
+    def body(net, h):
+        net.calls, net.mean = net.calls + 1, h.mean().item()
+        return h
+
+    assert updates_of(learner_of(lambda: dense(body, calls=0, mean=0.0))).any()

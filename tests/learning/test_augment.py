@@ -148,3 +148,15 @@ def test_it_runs_on_another_device():
 def test_what_cannot_work_is_refused(given, shape, target, message):
     with pytest.raises(InputError, match=message):
         choose_augmentation(given, Samples(noise(2, *shape)), torch.zeros(2, *target))
+
+
+@pytest.mark.parametrize(
+    ("shape", "width_axis"),
+    [((16, 16, 13), 1), ((12, 16, 5), 1), ((9, 9, 200), 1), ((13, 16, 16), 2), ((200, 9, 9), 2), ((13, 20, 16), 2)],
+)
+def test_many_bands_are_flipped_left_to_right_wherever_they_lie(shape, width_axis):
+    x, y = noise(20, *shape), torch.zeros(20, dtype=torch.long)
+    augment = choose_augmentation(["flip"], Samples(x), y)
+    found = augment(x[None].clone(), y[None], np.ones((1, 20), bool), [np.random.default_rng(0)])[0][0]
+    flipped = [torch.equal(after, before.flip(width_axis)) for before, after in zip(x, found, strict=True)]
+    assert any(flipped) and torch.equal(found[~torch.tensor(flipped)], x[~torch.tensor(flipped)])

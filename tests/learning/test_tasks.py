@@ -37,8 +37,9 @@ def scores_of(learner, vector):
     return {learner.scoring.main.name: score, "loss": loss, **extra}
 
 
-@pytest.mark.parametrize("clip", [None, 0.05])
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    ("name", "clip"), [(name, clip) for name in CASES for clip in (None, 0.05) if not (clip and "weighted" in name)]
+)
 def test_training_equals_a_plain_loop_with_torch_s_own_loss(name, clip):
     learner, case = learner_of(name, algorithm=FedAvg(clip=clip)), CASES[name]
     x, y, training = torch.from_numpy(X), torch.from_numpy(case.labels), learner._training
@@ -270,3 +271,12 @@ def test_the_spread_worked_by_hand():
         "best": 11,
     }
     assert evaluation.spread(values, Regression.scoring.main) == figures | {"worst_tenth": 10.5, "worst": 11, "best": 1}
+
+
+def test_class_weights_count_under_clipping_or_are_refused():
+    weights = torch.tensor([1.0, 1.0, 50.0])
+    with pytest.raises(InputError, match="Class weights, for one, would cancel"):
+        small_learner(9, task=nn.CrossEntropyLoss(weights), algorithm=FedAvg(clip=1e6))
+    each = nn.CrossEntropyLoss(weights, reduction="none")
+    clipped, whole = (updates_of(small_learner(9, task=each, algorithm=FedAvg(clip=clip))) for clip in (1e6, None))
+    torch.testing.assert_close(clipped, whole, atol=1e-4, rtol=1e-3)

@@ -103,3 +103,13 @@ def test_a_target_past_a_share_s_range_is_refused(tmp_path):
     write(tmp_path / "run", Scoring(), [0.5])
     with pytest.raises(InputError, match=r"85 is not one such as 0\.85"):
         sweep_page(tmp_path, 85)
+
+
+def test_a_diverged_group_leaves_the_others_readable(tmp_path):
+    for place, values in enumerate([[2.0, 1.0], [3.0, 2.0], [1e20, 1.234e33]]):
+        write(tmp_path / str(place), RMSE, values, rate=place)
+    items = named(sweep_page(tmp_path))
+    assert items["groups"].shown["Final RMSE"] == ["1", "2", "1.23e+33"]
+    assert items["final_rmse"].x.limits == pytest.approx((0.95, 2.05))
+    assert items["rmse_vs_round"].y.limits == pytest.approx((0.9, 3.1))
+    assert "off the axis" in items["rmse_vs_round"].caption

@@ -29,7 +29,10 @@ IMAGENET = Colours((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 
 def has_channels_last(shape: tuple[int, ...]) -> bool:
     """Of one image. Any other has them first, or has no such axis."""
-    return len(shape) == 3 and shape[2] <= 4 < shape[0]
+    if len(shape) != 3 or shape[0] <= 4:
+        return False
+    first, middle, last = shape
+    return last <= 4 or first == middle != last or last < min(first, middle)
 
 
 def channels_of(shape: tuple[int, ...]) -> int:

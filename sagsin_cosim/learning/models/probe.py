@@ -23,6 +23,7 @@ BATCH_COUNTER = "num_batches_tracked"
 _BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
 _SIMPLE_LAYERS = (nn.Linear, nn.Conv2d, nn.MaxPool2d, nn.ReLU, nn.Flatten, ChannelsFirst)
 _WIDEST_BATCH, _FULL_BATCH = 32, 256
+_LATER_PASSES = (1, 10, 100, 1000, 10**6)
 _PATIENT_PASSES = 64  # for state that moves only now and then
 
 
@@ -91,6 +92,16 @@ class _Trial:
             }
             return _Pass(output.detach() if isinstance(output, Tensor) else output, changed, next_draws())
 
+    def effect(self, x: Tensor) -> Tensor:
+        """The output, and the norm of each parameter's gradient."""
+        given = {name: tensor.clone() for name, tensor in self.start.items()}
+        with self.replica.holding(given), seeded(0), blaming_model("in training on", x):
+            if (output := self.module(x.clone())).requires_grad:
+                output.square().sum().backward()
+            gradients = (self.replica.tensors[name].grad for name in self.trained)
+            norms = [0.0 if each is None else float(each.to_dense().norm()) for each in gradients]
+            return torch.cat([output.detach().flatten().float(), torch.tensor(norms)])
+
     def traced(self, x: Tensor) -> tuple[Trace, float, bool]:
         """A pass there and back: its calls, its FLOPs, and whether the way back moved a generator."""
         given, x = {name: tensor.clone() for name, tensor in self.start.items()}, x.clone()
@@ -132,6 +143,8 @@ def probe(module: nn.Module, samples: Samples, check: OutputCheck, batch_size: i
             "model: with the same weights, samples and seed it gives another output, so it keeps state that cannot"
             " travel with it. Keep that in a buffer of fixed shape, and draw random numbers from torch."
         )
+    if not is_scripted(module):
+        _refuse_python_counters(trial, x)
     with seeded(0):
         untouched = next_draws()
     generators = tuple(name for name in untouched if any(each.draws[name] != untouched[name] for each in passes))
@@ -170,6 +183,29 @@ def probe(module: nn.Module, samples: Samples, check: OutputCheck, batch_size: i
         embeds=bool(lookups),
         plain_linears=_plain_linears(module, x) if mappable else [],
     )
+
+
+def _refuse_python_counters(trial: _Trial, x: Tensor) -> None:
+    """A warm-up may begin to count only after many batches, so each number that a pass moves is wound forward."""
+
+    def numbers() -> dict[tuple[nn.Module, str], float]:
+        attributes = ((layer, *item) for layer in trial.module.modules() for item in vars(layer).items())
+        return {(layer, name): value for layer, name, value in attributes if type(value) in (int, float)}
+
+    before = numbers()
+    trial.forward(x)
+    steps = {place: value - before[place] for place, value in numbers().items() if value != before.get(place, value)}
+    expected = trial.effect(x) if steps else None
+    for (layer, name), step in steps.items():
+        start = getattr(layer, name)
+        for passes in _LATER_PASSES:
+            setattr(layer, name, step * (passes - 1) if type(start) is int else start + step * passes)
+            if expected is not None and not close(trial.effect(x), expected):
+                raise InputError(
+                    f"model: its attribute '{name}' changes with each batch, and in time changes the training, so it is"
+                    " state that cannot travel. Make it a buffer, with register_buffer."
+                )
+        setattr(layer, name, start)
 
 
 def _is_simple(module: nn.Module) -> bool:

@@ -21,6 +21,8 @@ from sagsin_cosim.learning.tasks.multilabel import Multilabel
 from sagsin_cosim.learning.tasks.regression import Regression
 from sagsin_cosim.learning.tasks.segmentation import Segmentation
 
+_TRIED_SAMPLES, _TRIED_VALUES = 64, 2**22
+
 
 def task_for_run(given: Any) -> Task:
     """From what `task._target_` made, which is left as it is."""
@@ -100,6 +102,26 @@ class OwnTask:
                     "task: with the same outputs and targets its loss gives another value, so the run could not be "
                     "repeated. Keep no state in it, and leave random draws to the model or to train.augment."
                 )
+
+    def refuse_clipping_unless_mean(self, output_shape: tuple[int, ...], y: Tensor) -> None:
+        """Clipping takes each sample's loss alone, which must not change what is minimised. `y` is the test set's."""
+        if y[0].numel() > 1:  # a mask has its own Dice score, and its own mix of classes to weigh
+            return
+        rows = np.linspace(0, len(y) - 1, max(2, min(_TRIED_SAMPLES, _TRIED_VALUES // math.prod(output_shape))))
+        if not y.is_floating_point():  # the weight of a rare class must show
+            rows = np.append(rows, np.unique(y.cpu().numpy(), return_index=True)[1][:_TRIED_SAMPLES])
+        labels = y[rows.astype(np.int64)]
+        outputs = torch.rand(len(labels), *output_shape, generator=torch.Generator().manual_seed(0)).to(y.device)
+        with torch.no_grad():
+            alone = torch.cat(
+                [self.losses(output[None].clone(), label[None]) for output, label in zip(outputs, labels, strict=True)]
+            )
+            together = self.losses(outputs, labels)
+        if not torch.allclose(alone.mean(), together.mean(), rtol=1e-5, atol=1e-7, equal_nan=True):
+            raise InputError(
+                "task: clipping takes each sample's loss alone, and the mean of those is not this loss of their batch."
+                " Class weights, for one, would cancel. Have it give a loss for each sample, as reduction='none' does."
+            )
 
     def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
         with _blaming("loss", outputs, targets := self._handed(targets)):

@@ -22,7 +22,7 @@ def number(value: float | None) -> str:
     """Three significant digits, or more before the point."""
     if value is None or math.isnan(value):
         return "–"
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e12 else f"{value:.3g}"
 
 
 def quantity(value: float | None, scales: tuple[Scale, ...]) -> str:

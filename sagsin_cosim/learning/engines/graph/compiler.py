@@ -136,6 +136,8 @@ class Compiler:
             output = compiled.program(self._batch_of(CHECKED_SAMPLES), tensors, run)
             for name, gradient in run.gradients((output * change).sum(), leaves).items():
                 packed.write(found, name, 0, gradient)
+            # Where shapes differ between ordinary batches, each step would only try the graph in vain.
+            compiled.program(self._batch_of(2 * CHECKED_SAMPLES)[CHECKED_SAMPLES:], tensors, Pass())
         except FAILURES as error:
             raise UnsuitedError(str(error)) from error
         if not _is_near(output, expected, 1e-3) or not _is_near(self.packing.unpack(found), wanted, 0.1):

@@ -28,7 +28,7 @@ class Measure(NamedTuple):
         half = (value.high - value.mean) / size
         # A score may be of any size, so only its own says what is rounding.
         is_seen = half > 5e-5 * (min(1, abs(value.mean)) if self.scales is _PLAIN else 1)
-        spread = f" ± {show(float(f'{half:.2g}'))}" if is_seen else ""
+        spread = f" ± {show(half if self.scales is None else float(f'{half:.2g}'))}" if is_seen else ""
         return f"{show(value.mean / size)}{spread}{'' if unit in ('', '%') else ' '}{unit}"
 
 

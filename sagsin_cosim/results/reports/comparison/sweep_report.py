@@ -35,6 +35,7 @@ from sagsin_cosim.results.store import layout
 Style = dict[str, Any]  # a series' colour and dash
 
 _MOST_TEXT_COLUMNS = 7
+_DIVERGED_PAST = 10**6
 _INTERVALS = "Means over seeds, with 95% confidence intervals."
 
 
@@ -171,6 +172,20 @@ def _limits(each: Compared) -> tuple[float, float]:
     return -np.inf if is_negative or each.shown.higher_is_better else 0, np.inf
 
 
+def _fit_to_healthy(axis: Axis, groups: list[Estimate]) -> str:
+    """A diverged group would flatten all the others. Returns what the caption must then add."""
+    values = [np.hstack([part for part in group if part is not None]) for group in groups]
+    values = [each[np.isfinite(each)] for each in values if np.isfinite(each).any()]
+    least = min((np.abs(each).max() for each in values), default=0)
+    healthy = [each for each in values if np.abs(each).max() <= _DIVERGED_PAST * least]
+    if not least or len(healthy) == len(values):
+        return ""
+    low, high = np.hstack(healthy).min(), np.hstack(healthy).max()
+    margin = 0.05 * (high - low or least)
+    axis.limits = (low - margin, high + margin)
+    return " Groups that lie a million times farther out than another are off the axis, and only in the CSV."
+
+
 def _final_figures(
     styled: list[tuple[Group, Style]], finals: dict[RunData, dict[str, Any]], mains: list[Compared]
 ) -> list[Item]:
@@ -191,7 +206,8 @@ def _final_figures(
             x = curves.cost_axis("time_s", [mean.mean for mean in means], log=True)
         series = [_point(*shown[row], row, mean) for row, mean in enumerate(means)]
         y = Axis("Group", categories=[group.label for group, _ in shown])
-        figures.append(Figure(stem, title, x, y, series, _INTERVALS, legend=False))
+        caption = _INTERVALS + (_fit_to_healthy(x, means) if main and not main.shown.is_share else "")
+        figures.append(Figure(stem, title, x, y, series, caption, legend=False))
     return figures
 
 
@@ -216,6 +232,8 @@ def _curves(styled: list[tuple[Group, Style]], scores: list[Compared]) -> list[I
         x = curves.cost_axis(cost, ends, log=all(np.min(one.x) > 0 for one in series))
         y = curves.score_axis(score.shown) if score else curves.cost_axis("time_s", [np.max(s.y) for s in series])
         caption = _INTERVALS + " A run that has ended keeps its last value." * (cost != "round")
+        if score and not score.shown.is_share:
+            caption += _fit_to_healthy(y, [Estimate(one.y, one.low, one.high) for one in series])
         name = curves.figure_name(score.shown.name if score else "time_s", cost)
         return [Figure(name, curves.figure_title(y, x), x, y, series, caption)]
 
