@@ -177,7 +177,9 @@ def test_a_diverged_client_harms_no_other():
     assert learner.evaluate(jobs[0].start).score == 0
 
 
-def test_a_round_is_trained_as_it_is_read():
+def test_a_round_is_trained_as_it_is_read(monkeypatch):
+    monkeypatch.setattr("sagsin_cosim.learning.hosts.workers._WAITING_BYTES", 1)  # as for a large model
+
     class Counting(FedAvg):
         steps = 0
 

@@ -58,7 +58,10 @@ class DenseBackprop(Backprop):
         return _forward(_layers(self.layout, vector), x[None])[-1][0]
 
     def gradient(self, weights: Tensor, batch: Batch, clip: float = math.inf) -> Gradient:
-        layers = _layers(self.layout, weights)
+        local = self._per_thread
+        if getattr(local, "weights", None) is not weights:  # a job's steps share these views
+            local.weights, local.layers = weights, _layers(self.layout, weights)
+        layers = local.layers
         *inputs, logits = _forward(layers, batch.x)
         errors = self._output_gradients(logits, batch.y)
         if clip == math.inf:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from sagsin_cosim.learning.hosts.base import Blueprint
-from sagsin_cosim.learning.hosts.workers import Workers
+from sagsin_cosim.learning.hosts.workers import Progress, Workers
 from sagsin_cosim.learning.training import Job, LocalTraining
 
 
@@ -22,10 +22,10 @@ class _Threads:
     workers: Workers
 
     def train(self, cohorts: Sequence[Sequence[Job]]) -> Iterator[Tensor]:
-        runs = (self.training.run(cohort, self.workers.spare) for cohort in cohorts)
-        return self.workers.stream(
-            runs, self.training.backprop.running, max(map(len, cohorts)) * cohorts[0][0].start.nbytes
-        )
+        training, spare = self.training, self.workers.spare
+        tasks = [Progress(training.run(jobs, spare), training.demands[jobs[0].client].steps) for jobs in cohorts]
+        result_bytes = max((len(jobs) * jobs[0].start.nbytes for jobs in cohorts), default=1)
+        return self.workers.stream(tasks, training.backprop.running, result_bytes)
 
     def close(self) -> None:
         pass

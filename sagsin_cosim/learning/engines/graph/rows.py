@@ -63,7 +63,7 @@ def _maps_taken_as_rows(node: Node, graph: Graph, in_rows: set[Slot]) -> list[Sl
 
 def _is_flattened_map(node: Node, graph: Graph) -> bool:
     shape, flat = graph.shapes[x := node.args[0]], graph.shapes[node.outputs[0]]
-    return len(shape) == 4 and len(flat) == 2 and shape[2:].numel() > 1 < shape[1] and x in graph.differentiable
+    return len(shape) == 4 and len(flat) == 2 and shape[2] * shape[3] > 1 < shape[1] and x in graph.differentiable
 
 
 def _to_rows(maps: Tensor) -> Tensor:

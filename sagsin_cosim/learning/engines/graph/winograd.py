@@ -76,8 +76,8 @@ class Winograd:
         (kernels, tiles), change = kept, change.contiguous()
         if kernels is None:
             maps = maps_of(change, self._samples, change.shape[1], *self._sides)
-            to_maps, *others = Sliding(self._geometry).backward(maps, tiles, to_input, to_bias)
-            return rows_of(to_maps) if to_input else None, *others
+            to_maps, to_each, term = Sliding(self._geometry).backward(maps, tiles, to_input, to_bias)
+            return rows_of(to_maps) if to_input else None, to_each, term
         inward, deltas = [], []
         for rows, (of_inputs, of_outputs) in zip(self._split(change), self._transforms, strict=True):
             deltas.append(of_outputs.forth(rows).view(self._points, -1, change.shape[1]))
