@@ -21,15 +21,16 @@ from sagsin_cosim.learning.tasks.base import Scores, Task
 _MOST_CHUNK_SAMPLES, _SMALL_SAMPLE_VALUES = 500, 3 * 28 * 28
 # Larger samples go in chunks whose feature maps stay near the cache, yet fill a product, unless they are huge.
 _CHUNK_VALUES, _FEW_SAMPLES, _MOST_CHUNK_VALUES = 2**18, 8, 2**23
+_CHUNK_FLOPS = 1e10  # a short text can make far more features than a small image
 _DEVICE_CHUNKS = 16  # a card takes so many of those at once
 
 
-def chunk_samples(x: Samples, output_shape: tuple[int, ...]) -> int:
-    """How many samples are scored at once."""
-    values = max(x[:1].numel(), math.prod(output_shape))
+def chunk_samples(x: Samples, output_shape: tuple[int, ...], flops: float = 0) -> int:
+    """How many samples are scored at once. `flops` are those of training on one."""
+    values, chunks = max(x[:1].numel(), math.prod(output_shape)), 1 if x.device.type == "cpu" else _DEVICE_CHUNKS
     if values <= _SMALL_SAMPLE_VALUES:
-        return _MOST_CHUNK_SAMPLES
-    fitting = _CHUNK_VALUES * (1 if x.device.type == "cpu" else _DEVICE_CHUNKS) // values
+        return max(_FEW_SAMPLES, min(int(_CHUNK_FLOPS * chunks / max(flops, 1)), _MOST_CHUNK_SAMPLES))
+    fitting = _CHUNK_VALUES * chunks // values
     return max(1, min(max(fitting, _FEW_SAMPLES), _MOST_CHUNK_VALUES // values, _MOST_CHUNK_SAMPLES))
 
 

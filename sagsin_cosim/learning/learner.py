@@ -148,7 +148,7 @@ class Learner:
         self._training = LocalTraining(
             self._backprop, algorithm, optimizer, train, augment, protection, x, y, shards, demands, seed
         )
-        chunk = chunk_samples(x_test, traits.output_shape)
+        chunk = chunk_samples(x_test, traits.output_shape, traits.flops)
         self._scorer = Scorer(self._backprop, task, self._workers, x_test, y_test, chunk)
         self._client_scorer = Scorer(self._backprop, task, self._workers, x, y, chunk)
         if task.scoring is None:  # a user's scores go by the names that they come with

@@ -221,3 +221,13 @@ def test_experts_that_each_take_some_samples_have_no_graph():
         return h / (1 + len(h[h > 0]))
 
     assert learner_for(net_of(body), 4).notes["trained_by"] != "graph"
+
+
+@pytest.mark.parametrize("training", [False, True])
+@pytest.mark.parametrize("name", ["residual", "fine-tuned", "series", "text"])
+def test_no_layer_is_left_to_torchs_slower_call(name, training):
+    engine = learner_for(name, 5)._backprop
+    with engine.running():
+        nodes = engine._compiled(5, training, False).program.graph.nodes
+    slower = {"conv1d", "conv2d", "linear", "embedding", "scaled_dot_product_attention"}
+    assert {node.is_ours for node in nodes if node.name in slower} == {True}

@@ -1,4 +1,4 @@
-"""Dropout, and the attention that has it. Torch draws a mask ten times slower, from a shared generator."""
+"""Dropout, and attention spelled out. Torch draws a mask ten times slower, from a shared generator."""
 
 import math
 
@@ -10,7 +10,9 @@ from sagsin_cosim.learning.engines.graph.program import Pass
 
 
 def dropout(x: Tensor, p: float, run: Pass) -> Tensor:
-    """`p` is above 0 and below 1."""
+    """`p` is below 1."""
+    if not p:
+        return x
     size = next((size for size in (1, 2) if (p * 256**size).is_integer()), 4)  # bytes for each value
     draws = run.bits.random_raw(math.ceil(x.numel() * size / 8)).view(f"u{size}")[: x.numel()]
     kept = torch.from_numpy((draws >= min(round(p * 256**size), 256**size - 1)).view(np.uint8))

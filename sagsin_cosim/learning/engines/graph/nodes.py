@@ -27,7 +27,7 @@ class Node:
     args: tuple[Any, ...]  # with a slot for each tensor, as in `kwargs`
     kwargs: dict[str, Any]
     outputs: list[Slot]
-    tracks_gradients: bool = True
+    tracks_gradients: bool = True  # False if the module turned them off for it
     draw: int | None = None  # a number of its own, if it draws from torch's generator
     is_ours: bool = False  # it gives one tensor, whose shape follows from those of its inputs
 

@@ -55,7 +55,7 @@ class _Recorder(TorchFunctionMode):
         super().__init__()
         self.graph, self.fault = Graph(), ""
         self._names = {id(tensor): name for name, tensor in named.items()}
-        self._varying_names, self._drops = varying, drops
+        self._varying_names, self._drops, self._trains = varying, drops, torch.is_grad_enabled()
         self._held: list[Tensor] = []  # by slot, so that no id or address is used twice
         self._slots: dict[int, Slot] = {}
         self._memory: list[int] = []  # by slot: the same number for tensors that may share memory
@@ -88,7 +88,7 @@ class _Recorder(TorchFunctionMode):
         if address and is_own:
             self._by_address.setdefault(address, memory)
         self.graph.shapes[slot], self.graph.dtypes[slot] = tensor.shape, tensor.dtype
-        if tensor.requires_grad:
+        if tensor.requires_grad and self._trains:
             self.graph.differentiable.add(slot)
         return slot
 
@@ -114,7 +114,9 @@ class _Recorder(TorchFunctionMode):
         if not self._drops:
             args, kwargs = _without_dropout(function, args, kwargs)
         slotted = {key: self._with_slots(value) for key, value in kwargs.items()}
-        node = Node(name, function, self._with_slots(tuple(args)), slotted, [], torch.is_grad_enabled())
+        node = Node(
+            name, function, self._with_slots(tuple(args)), slotted, [], torch.is_grad_enabled() or not self._trains
+        )
         reads, place = node.reads, len(self.graph.nodes)
 
         state = torch.default_generator.manual_seed(place).get_state()

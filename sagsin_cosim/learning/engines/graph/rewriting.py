@@ -18,6 +18,8 @@ from sagsin_cosim.learning.engines.graph.winograd import Winograd, best_tile
 CONVOLUTIONS = ("conv1d", "conv2d")
 # A convolution is a matrix product up to this many output places for each output channel.
 _GATHERED_PLACES = 3
+# Queries. Torch's own attention spares memory where it has no dropout, but is slow on the small blocks of short texts.
+_LONGEST_SPELLED_OUT = 256
 # Their way back does not read their output, so it may be overwritten.
 _OVERWRITABLE = {"conv2d", "linear", "batch_norm", "group_norm", "layer_norm", "add", "affine", "max_pool2d"}
 
@@ -113,8 +115,11 @@ def _layer_for(node: Node, graph: Graph, trimmed: Collection[str], transforms: b
 def _rewrite_unweighted(node: Node, first: Slot, shape: torch.Size) -> None:
     if node.function is nn.functional.dropout and node.draw is not None:
         node.become(dropout, first, node.kwargs["p"], PASS)
-    elif node.name == "scaled_dot_product_attention" and node.draw is not None and not node.kwargs.get("enable_gqa"):
-        given = [node.argument(*each) for each in enumerate(("query", "key", "value", "attn_mask", "dropout_p"))]
+    elif node.name == "scaled_dot_product_attention" and not node.kwargs.get("enable_gqa"):
+        given = [node.argument(*each) for each in enumerate(("query", "key", "value", "attn_mask"))]
+        given.append(node.argument(4, "dropout_p", 0))
+        if given[4] == 1 or (not given[4] and shape[-2] > _LONGEST_SPELLED_OUT):
+            return
         scale = shape[-1] ** -0.5 if node.kwargs.get("scale") is None else node.kwargs["scale"]
         node.become(attention, *given, node.argument(5, "is_causal", False), scale, PASS)
     elif node.name in ("max_pool2d", "conv2d", "conv_transpose2d") and len(shape) == 4 and node.args:
