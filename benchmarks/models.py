@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from measure import HERE, best_in_turn
+from workloads import WORKLOADS
 
 # The work, its name in `workloads.py`, and the target ratio to pfl-research.
 ROUNDS = [
@@ -31,7 +32,8 @@ def print_titles(*titles: str) -> None:
 
 
 def print_rounds(peer: tuple[Path, ...], only: str, repeats: int) -> None:
-    print_titles("Work", "Ours", "pfl-research", "Ratio", "Target", "Beside a plain loop", "With momentum", "Scoring")
+    others = "Beside a plain loop", "With momentum", "Scoring"
+    print_titles("Work", "Clients × samples", "Ours", "pfl-research", "Ratio", "Target", *others)
     for work, name, target in (row for row in ROUNDS if only in row[0]):
         commands = [(*OURS, "workload", name), (*peer, "pfl", name), (*peer, "loop", name)]
         ours, pfl, loop, momentum = (
@@ -41,7 +43,8 @@ def print_rounds(peer: tuple[Path, ...], only: str, repeats: int) -> None:
             each.seconds for each in best_in_turn([(*OURS, "scoring", name), (*peer, "scoring", name)], 1)
         )
         ratios = f"**{pfl / ours:.1f}×**", f"{target}×", f"{loop / ours:.1f}×", f"{momentum / ours:.2f} of our time"
-        print_row(work, f"{ours:.2f} s", f"{pfl:.2f} s", *ratios, f"{plain / scoring:.1f}×")
+        size = f"{WORKLOADS[name].clients} × {WORKLOADS[name].samples}"
+        print_row(work, size, f"{ours:.2f} s", f"{pfl:.2f} s", *ratios, f"{plain / scoring:.1f}×")
 
 
 def print_others(peer: tuple[Path, ...], only: str, repeats: int) -> None:
