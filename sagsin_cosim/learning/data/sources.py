@@ -46,10 +46,14 @@ def hold_out(x: np.ndarray, y: np.ndarray, fraction: float) -> list[np.ndarray]:
     return [each[rows] for rows in held_out_rows(y, fraction) for each in (x, y)]
 
 
+def is_one_hot(y: np.ndarray) -> bool:
+    return y.ndim == 2 and y.dtype.kind in "biuf" and bool(((y == 0) | (y == 1)).all() and (y.sum(1) == 1).all())
+
+
 def _as_classes(y: np.ndarray) -> np.ndarray | None:
     """Of names, whole numbers or one-hot rows."""
-    if y.ndim == 2 and y.shape[1] > 1 and y.dtype.kind in "biuf":
-        return y.argmax(1) if ((y == 0) | (y == 1)).all() and (y.sum(1) == 1).all() else None
+    if y.ndim == 2 and y.shape[1] > 1 and is_one_hot(y):
+        return y.argmax(1)
     if y.size != len(y) or y.dtype.kind not in "biufSU" or (y.dtype.kind == "f" and (np.floor(y) != y).any()):
         return None
     return y.ravel()

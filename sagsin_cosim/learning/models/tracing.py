@@ -65,10 +65,10 @@ class Trace(TorchFunctionMode):
     def __torch_function__(self, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         name = getattr(function, "__name__", "").partition(".")[0].strip("_")
-        inputs = list(_tensors([args, kwargs]))
+        inputs = list(parts_of([args, kwargs], Tensor))
         differentiable = {id(tensor) for tensor in inputs if tensor.requires_grad}
         result = function(*args, **kwargs)
-        outputs = inputs[:1] if name == "setitem" else list(_tensors(result))
+        outputs = inputs[:1] if name == "setitem" else list(parts_of(result, Tensor))
         call = Call(name, function, args, kwargs, inputs, outputs, differentiable, torch.is_grad_enabled())
         self.calls.append(call)
 
@@ -82,9 +82,10 @@ class Trace(TorchFunctionMode):
         return result
 
 
-def _tensors(value: Any) -> Iterator[Tensor]:
-    if isinstance(value, Tensor):
+def parts_of(value: Any, kind: type) -> Iterator[Any]:
+    """Those of this type, however deep in lists, tuples and dicts."""
+    if isinstance(value, kind):
         yield value
     elif isinstance(value, list | tuple | dict):
         for part in value.values() if isinstance(value, dict) else value:
-            yield from _tensors(part)
+            yield from parts_of(part, kind)

@@ -6,6 +6,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from sagsin_cosim.core.scores import Scoring
+from sagsin_cosim.learning.data.sources import is_one_hot
 from sagsin_cosim.learning.tasks.base import BuiltInTask, Chance, Targets, ones_for
 from sagsin_cosim.learning.tasks.labels import MAX_CLASSES, are_whole, unfit_labels, unfit_output
 
@@ -52,7 +53,7 @@ def _are_right(logits: Tensor, labels: Tensor) -> Tensor:
 def _one_a_row(name: str, y: np.ndarray) -> np.ndarray:
     if y.ndim == 2 and y.shape[1] == 1:
         return y.ravel()
-    if y.ndim == 2 and y.dtype.kind in "biuf" and np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all():
+    if is_one_hot(y):
         return y.argmax(axis=1)
     if y.ndim != 1:
         raise unfit_labels("classification", y, f"{name} of shape {y.shape} is not one class for each row.")

@@ -129,6 +129,9 @@ class Geometry(NamedTuple):
         places = firsts[:, None] + dilation * torch.arange(kernel)
         return places.where((places >= 0) & (places < size), -1)
 
+    def output_sides(self) -> list[int]:
+        return [len(self.sources(axis)) for axis in (0, 1)]
+
     def live_taps(self) -> Window:
         """The taps outside it see only padding, so they add nothing and have no gradient."""
         live = [(self.sources(axis) >= 0).any(0).nonzero().flatten().tolist() or [0] for axis in (0, 1)]

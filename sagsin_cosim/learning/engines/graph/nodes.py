@@ -1,12 +1,14 @@
 """A forward pass as data: calls to torch, which read and fill numbered slots."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from torch import Tensor
+
+from sagsin_cosim.learning.models.tracing import parts_of
 
 
 class UnsuitedError(Exception):
@@ -79,12 +81,3 @@ def filled(given: Any, values: Any) -> Any:
         for part in given
     ]
     return parts if type(given) is list else tuple(parts)
-
-
-def parts_of(value: Any, kind: type) -> Iterator[Any]:
-    """Those of this type, however deep in lists, tuples and dicts."""
-    if isinstance(value, kind):
-        yield value
-    elif isinstance(value, list | tuple | dict):
-        for part in value.values() if isinstance(value, dict) else value:
-            yield from parts_of(part, kind)

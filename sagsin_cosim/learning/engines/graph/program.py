@@ -10,7 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sagsin_cosim.learning.engines.graph.nodes import PASS, SAMPLES, Graph, Node, Slot, UnsuitedError, filled, parts_of
+from sagsin_cosim.learning.engines.graph.nodes import PASS, SAMPLES, Graph, Node, Slot, UnsuitedError, filled
+from sagsin_cosim.learning.models.tracing import parts_of
 from sagsin_cosim.learning.process import seeded
 
 

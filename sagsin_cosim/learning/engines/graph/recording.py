@@ -8,9 +8,10 @@ from torch import Tensor, nn
 from torch.autograd.function import BackwardCFunction
 from torch.overrides import TorchFunctionMode, redispatch_function
 
-from sagsin_cosim.learning.engines.graph.nodes import PASS, SAMPLES, Graph, Node, Slot, UnsuitedError, parts_of
+from sagsin_cosim.learning.engines.graph.nodes import PASS, SAMPLES, Graph, Node, Slot, UnsuitedError
 from sagsin_cosim.learning.models.probe import BATCH_COUNTER
 from sagsin_cosim.learning.models.replica import Replica
+from sagsin_cosim.learning.models.tracing import parts_of
 
 # What these give does not depend on a tensor's values.
 _FACTS = {
@@ -63,7 +64,8 @@ class _Recorder(TorchFunctionMode):
         self._varying: set[int] = {SAMPLES}  # memory that depends on samples, weights or draws
         self._writes: list[tuple[int, Slot, int]] = []  # a node's place, its target, and how many slots came before
         self._new_slot(x)
-        assert self._new_slot(torch.empty(1)) == PASS
+        kept_for_pass = self._new_slot(torch.empty(1))
+        assert kept_for_pass == PASS
 
     def slot_of(self, tensor: Tensor) -> Slot:
         if id(tensor) not in self._slots:

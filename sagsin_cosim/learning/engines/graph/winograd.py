@@ -29,7 +29,7 @@ def best_tile(geometry: Geometry, samples: int, channels: int, outputs: int) -> 
     is_plain = geometry.kernel == (3, 3) and geometry.stride == geometry.dilation == (1, 1) and geometry.groups == 1
     if not is_plain or min(channels, outputs) < _LEAST_CHANNELS or geometry.has_idle_taps():
         return None
-    sides, pairs = [len(geometry.sources(axis)) for axis in (0, 1)], channels * outputs
+    sides, pairs = geometry.output_sides(), channels * outputs
 
     def flops(tile: int) -> float:
         tiles = samples * math.prod(math.ceil(side / tile) for side in sides)
@@ -46,7 +46,7 @@ class Winograd:
     def __init__(self, geometry: Geometry, samples: int, tile: int, channels: int) -> None:
         """`channels` are those of the input and the output together."""
         self._geometry, self._samples = geometry, samples
-        self._sides = [len(geometry.sources(axis)) for axis in (0, 1)]
+        self._sides = geometry.output_sides()
         self._points = (tile + 2) ** 2
         tiles = math.prod(math.ceil(side / tile) for side in self._sides)
         most = max(1, _CHUNK_VALUES // (self._points * tiles * channels))
@@ -123,7 +123,7 @@ class _Transform(NamedTuple):
 def _transforms(geometry: Geometry, tile: int, samples: int) -> tuple[_Transform, _Transform]:
     """Of the inputs, and of the outputs."""
     of_inputs, _, of_outputs = _matrices(tile)
-    sides = [len(geometry.sources(axis)) for axis in (0, 1)]
+    sides = geometry.output_sides()
     counts = [math.ceil(side / tile) for side in sides]
     inputs = map(functools.partial(_tiled, of_inputs, tile), counts, geometry.size, geometry.padding)
     outputs = map(functools.partial(_tiled, of_outputs, tile), counts, sides, (0, 0))
