@@ -4,11 +4,12 @@ import functools
 
 import numpy as np
 import torch
-from learning.small import CLASSES, batches_of, module_at, small_learner
+from learning.small import CLASSES, assert_reaches, batches_of, module_at, small_learner, updates_of
 from torch import nn
 from torch.nn import functional
 
 from sagsin_cosim.learning.dataset import Dataset
+from sagsin_cosim.learning.learner import Job
 from sagsin_cosim.learning.optimizers import Adam, FromTorch, Sgd
 from sagsin_cosim.learning.settings import TrainSettings
 
@@ -152,3 +153,11 @@ def plainly_trained(learner, job, optimiser_of, lr=0.03, mu=0.0, clip=None):
             sum(mu / 2 * (now - then).square().sum() for now, then in zip(parameters, start, strict=True)).backward()
         optimiser.step()
     return module
+
+
+def assert_trains_plainly(learner, *how, **keys):
+    """Returns the last client's model, and the plain loop's."""
+    for client, update in enumerate(updates_of(learner)):
+        job = Job(client, learner.initial(), 0)
+        assert_reaches(learner, job.start + update, module := plainly_trained(learner, job, *how, **keys))
+    return job.start + update, module

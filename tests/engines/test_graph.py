@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
-from engines.architectures import ARCHITECTURES, IMAGE, OPTIMISERS, learner_for, plainly_trained
+from engines.architectures import ARCHITECTURES, IMAGE, OPTIMISERS, assert_trains_plainly, learner_for
 from learning.modules import Net
-from learning.small import assert_reaches, module_at, updates_of
+from learning.small import module_at, updates_of
 from learning.test_private_training import Silenced
 from torch import nn
 from torch.nn import functional
@@ -48,13 +48,11 @@ def graph_only(monkeypatch):
     return lambda: [monkeypatch.setattr(MappedBackprop, name, refuse) for name in ("gradient", "outputs")]
 
 
-def assert_trains_plainly(learner, *how, **keys):
-    for client, update in enumerate(updates_of(learner)):
-        job = Job(client, learner.initial(), 0)
-        assert_reaches(learner, job.start + update, module := plainly_trained(learner, job, *how, **keys))
+def assert_trains_and_scores_plainly(learner, *how, **keys):
+    model, module = assert_trains_plainly(learner, *how, **keys)
     x, y = learner._scorer.x[:], learner._scorer.y
     expected = functional.cross_entropy(module.eval()(x), y).item()
-    assert learner.evaluate(job.start + update).loss == pytest.approx(expected, rel=1e-4)
+    assert learner.evaluate(model).loss == pytest.approx(expected, rel=1e-4)
 
 
 @pytest.mark.parametrize("optimiser", OPTIMISERS)
@@ -63,13 +61,15 @@ def test_an_architecture_trains_as_under_torchs_optimiser(name, optimiser, graph
     ours, torchs = OPTIMISERS[optimiser]
     learner = learner_for(name, 12, 6, optimizer=ours)
     graph_only()
-    assert_trains_plainly(learner, torchs)
+    assert_trains_and_scores_plainly(learner, torchs)
 
 
 @pytest.mark.parametrize("optimiser", ["plain", "decay", "momentum", "adam"])
 def test_fedprox_pulls_the_taps_that_see_only_padding_too(optimiser):
     ours, torchs = OPTIMISERS[optimiser]
-    assert_trains_plainly(learner_for("residual", 12, optimizer=ours, algorithm=FedProx(2.0)), torchs, mu=2.0)
+    assert_trains_and_scores_plainly(
+        learner_for("residual", 12, optimizer=ours, algorithm=FedProx(2.0)), torchs, mu=2.0
+    )
 
 
 def test_taps_that_see_only_padding_take_no_room_unless_they_get_noise():
@@ -87,7 +87,7 @@ def test_each_sample_is_clipped_as_in_a_plain_loop(name, optimiser, graph_only):
     assert learner._backprop.clips_alone() == (name in CLIPPED_ALONE)
     if name in CLIPPED_ALONE:
         graph_only()
-    assert_trains_plainly(learner, torchs, clip=0.8)
+    assert_trains_and_scores_plainly(learner, torchs, clip=0.8)
 
 
 def test_a_large_batch_is_clipped_in_pieces(graph_only):
@@ -95,7 +95,7 @@ def test_a_large_batch_is_clipped_in_pieces(graph_only):
         "series", 150, optimizer=Sgd(0.9), algorithm=FedAvg(clip=0.8), train=TrainSettings(2, None, 0.03)
     )
     graph_only()
-    assert_trains_plainly(learner, functools.partial(torch.optim.SGD, momentum=0.9), clip=0.8)
+    assert_trains_and_scores_plainly(learner, functools.partial(torch.optim.SGD, momentum=0.9), clip=0.8)
 
 
 @pytest.mark.parametrize("value", [1e4, 1e30, math.nan])
@@ -157,7 +157,7 @@ def test_a_batch_whose_shapes_differ_from_the_recorded_ones_goes_to_the_module()
     learner = learner_for(net_of(body, norm=nn.BatchNorm2d(4)), 12)
     assert isinstance(learner._backprop, GraphBackprop)
     learner._training.x.stored[3] *= 100
-    assert_trains_plainly(learner, torch.optim.SGD)
+    assert_trains_and_scores_plainly(learner, torch.optim.SGD)
 
 
 def test_what_runs_without_gradients_still_does():
@@ -168,7 +168,7 @@ def test_what_runs_without_gradients_still_does():
 
     learner = learner_for(net_of(body), 7)
     assert isinstance(learner._backprop, GraphBackprop)
-    assert_trains_plainly(learner, torch.optim.SGD)
+    assert_trains_and_scores_plainly(learner, torch.optim.SGD)
 
 
 @pytest.mark.parametrize("keys", [{}, {"rule": "maml", "second_order": True}])

@@ -4,7 +4,7 @@ import functools
 
 import pytest
 import torch
-from engines.architectures import OPTIMISERS, plainly_trained
+from engines.architectures import OPTIMISERS, assert_trains_plainly, plainly_trained
 from learning.small import (
     MODELS,
     assert_reaches,
@@ -29,12 +29,6 @@ from sagsin_cosim.learning.settings import TrainSettings
 from sagsin_cosim.privacy.modes import RecordPrivacy
 
 TRAIN = TrainSettings(2, 4, 0.03)
-
-
-def assert_trains_plainly(learner, *how, **keys):
-    for client, update in enumerate(updates_of(learner)):
-        job = Job(client, learner.initial(), 0)
-        assert_reaches(learner, job.start + update, plainly_trained(learner, job, *how, **keys))
 
 
 @pytest.mark.parametrize("optimiser", OPTIMISERS)
